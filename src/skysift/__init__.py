@@ -1,0 +1,27 @@
+"""Name a thing, and find it in drone photos, video and maps."""
+
+from importlib import import_module
+from typing import Any
+
+__version__ = "0.1.0"
+
+# Loaded on first use, so that `import skysift` is instant and detecting never imports torch.
+_PUBLIC = {
+    "Detections": "skysift.detections",
+    "Detector": "skysift.pipeline.detector",
+    "InputError": "skysift.errors",
+    "SkysiftError": "skysift.errors",
+    "UsageError": "skysift.errors",
+    "load": "skysift.pipeline.detector",
+}
+__all__ = sorted(_PUBLIC)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _PUBLIC:
+        raise AttributeError(f"module 'skysift' has no attribute {name!r}")
+    return getattr(import_module(_PUBLIC[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

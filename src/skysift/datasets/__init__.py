@@ -1,0 +1,1 @@
+"""Labelled datasets in the field's formats."""

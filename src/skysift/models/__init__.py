@@ -1,0 +1,1 @@
+"""Model descriptions, checkpoints, and one folder for each family of networks."""

@@ -1,0 +1,1 @@
+"""Pixels to detections: tiling, scoring and merging."""

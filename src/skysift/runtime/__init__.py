@@ -1,0 +1,1 @@
+"""Networks to something that scores pixels quickly."""
