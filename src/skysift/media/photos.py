@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, BinaryIO, TypeAlias
 
 import numpy as np
 import simplejpeg
-from PIL import Image
+from PIL import ExifTags, Image
 
 from skysift.errors import InputError, UsageError
 from skysift.media.bands import Stretch, choose_stretch, read_bands, to_rgb
@@ -35,7 +35,7 @@ _SIGNATURES = {
     "WebP": (b"RIFF",),
     "BMP": (b"BM",),
 }
-_ORIENTATION = 0x0112
+_ORIENTATION, _XMP = 0x0112, 0x02BC
 # What Pillow, libjpeg and GDAL raise on bytes that make no sense.
 _DAMAGE = (OSError, SyntaxError, ValueError, EOFError, IndexError, struct.error)
 
@@ -43,7 +43,7 @@ _DAMAGE = (OSError, SyntaxError, ValueError, EOFError, IndexError, struct.error)
 @dataclass(frozen=True, eq=False)
 class Photo:
     pixels: np.ndarray
-    """(height, width, 3) contiguous uint8 RGB, as a viewer shows it. Transparent parts are black."""
+    """(height, width, 3) contiguous uint8 RGB as a viewer shows it; black where transparent."""
     stretch: Stretch | None = None
     """How samples of more than 8 bits were reduced."""
 
@@ -54,7 +54,7 @@ def read_photo(path: str | os.PathLike[str]) -> Photo:
         if kind == "TIFF" or (kind == "PNG" and _png_depth(file) == 16):
             # Pillow would cut 16-bit colour to 8 bits, and knows nothing of band roles.
             orientation = _orientation(_exif(file, kind))
-            with _raster(path) as dataset:
+            with open_raster(path) as dataset:
                 _check_size(dataset.width, dataset.height)
                 photo = _from_samples(*read_bands(dataset))
         else:
@@ -85,9 +85,8 @@ def read_header(path: str | os.PathLike[str]) -> Header:
     with _opened(path) as (file, kind):
         if kind == "TIFF":
             exif = _exif(file, kind)
-            size, xmp = (exif.get(0x0100), exif.get(0x0101)), exif.get(0x02BC)
-            if not all(isinstance(side, int) for side in size):
-                raise ValueError("it has no size")
+            with open_raster(path) as dataset:
+                size, xmp = (dataset.width, dataset.height), exif.get(_XMP)
         else:
             image = _header(file, kind)
             exif, size, xmp = _image_exif(image), image.size, image.info.get("xmp")
@@ -95,7 +94,7 @@ def read_header(path: str | os.PathLike[str]) -> Header:
 
 
 def as_pixels(image: Picture) -> np.ndarray:
-    """Contiguous uint8 RGB from a path, a PIL image, or an array of grey, RGB or either with alpha."""
+    """Contiguous uint8 RGB from a path, a PIL image, or a grey or RGB array, alpha or not."""
     if isinstance(image, str | os.PathLike):
         try:
             return read_photo(image).pixels
@@ -149,7 +148,9 @@ def _header(file: BinaryIO, kind: str) -> Image.Image:
     # Not `Image.open`, whose size guard starts at 89 MP and can only be moved for everybody.
     name = kind if kind == "WebP" else kind.capitalize()
     file.seek(0)
-    return getattr(import_module(f"PIL.{name}ImagePlugin"), f"{name}ImageFile")(file)
+    plugin = import_module(f"PIL.{name}ImagePlugin")
+    with _quiet():
+        return getattr(plugin, f"{name}ImageFile")(file)
 
 
 def _check_size(width: int, height: int) -> None:
@@ -175,17 +176,32 @@ def _exif(file: BinaryIO, kind: str) -> Image.Exif:
     header = file.read(16 if exif.bigtiff else 8)
     exif.endian = "<" if header.startswith(b"II") else ">"
     offset = struct.unpack(exif.endian + ("8xQ" if exif.bigtiff else "4xI"), header)[0]
-    exif.load_from_fp(file, offset)
-    for directory in (0x8769, 0x8825):  # camera and GPS tags, while the file is still open
-        with suppress(*_DAMAGE):
-            exif.get_ifd(directory)
+    with suppress(*_DAMAGE), _quiet():
+        exif.load_from_fp(file, offset)
+        _read_directories(exif)
     return exif
 
 
 def _image_exif(image: Image.Image) -> Image.Exif:
-    with suppress(*_DAMAGE):  # broken metadata is no reason to refuse sound pixels
-        return Image.Image.getexif(image)  # PNG's own method would decode the picture
-    return Image.Exif()
+    exif = Image.Exif()
+    with suppress(*_DAMAGE), _quiet():  # broken metadata is no reason to refuse sound pixels
+        exif = Image.Image.getexif(image)  # PNG's own method would decode the picture
+        _read_directories(exif)
+    return exif
+
+
+def _read_directories(exif: Image.Exif) -> None:
+    """Pillow reads the camera and GPS tags on demand; by then the file would be closed."""
+    exif.get_ifd(ExifTags.IFD.GPSInfo)
+    exif.get_ifd(ExifTags.IFD.Exif)
+
+
+@contextmanager
+def _quiet() -> Iterator[None]:
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module=r"PIL\.TiffImagePlugin")
+        warnings.filterwarnings("ignore", "Dataset has no geotransform")
+        yield
 
 
 def _orientation(exif: Image.Exif) -> int:
@@ -194,14 +210,15 @@ def _orientation(exif: Image.Exif) -> int:
 
 
 @contextmanager
-def _raster(path: str | os.PathLike[str]) -> Iterator["DatasetReader"]:
+def open_raster(path: str | os.PathLike[str]) -> Iterator["DatasetReader"]:
+    """A TIFF or PNG in rasterio, without a warning if it is no map."""
     import rasterio
 
-    # GDAL lists the whole folder at every open, and fills in the rest of a PNG that ends early.
-    options = {"GDAL_DISABLE_READDIR_ON_OPEN": "EMPTY_DIR", "GDAL_PNG_WHOLE_IMAGE_OPTIM": "NO"}
-    with warnings.catch_warnings(), rasterio.Env(**options):
-        warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
-        with rasterio.open(Path(path).absolute()) as dataset:
+    # Left alone, GDAL lists the whole folder at every open and fills in a PNG that ends early.
+    with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE", GDAL_PNG_WHOLE_IMAGE_OPTIM="NO"):
+        with _quiet():
+            dataset = rasterio.open(Path(path).absolute())
+        with dataset:
             yield dataset
 
 

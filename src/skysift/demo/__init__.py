@@ -1,0 +1,1 @@
+"""A rendered flight with known truth, and the whole job run on it."""
