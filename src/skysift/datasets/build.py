@@ -13,7 +13,8 @@ from skysift.media.photos import photo_size
 
 NO_BOXES = np.zeros((0, 4))
 _SLACK = 0.01  # Pixels. Normalised coordinates overshoot by this much from rounding alone.
-_VISDRONE_NAME = re.compile(r"(\d{7})_\d{5}_d_\d{7}")
+# VisDrone's flights and UAVDT's videos, which keep their names when converted to other formats.
+_SEQUENCE = re.compile(r"\d{7}(?=_\d{5}_d_\d{7})|M\d{4}(?=[_/]img\d{6})")
 
 
 def corners(rows: np.ndarray) -> np.ndarray:
@@ -27,13 +28,21 @@ def extents(boxes: np.ndarray) -> np.ndarray:
     return np.concatenate([boxes[:, :2], (boxes[:, 2:] - boxes[:, :2]).round(10)], axis=1)
 
 
+def enclose(boxes: np.ndarray, degrees: np.ndarray) -> np.ndarray:
+    """The upright boxes around boxes that CVAT has turned about their centres."""
+    cos, sin = np.abs([np.cos(np.radians(degrees)), np.sin(np.radians(degrees))])[..., None]
+    centre, half = (boxes[:, :2] + boxes[:, 2:]) / 2, (boxes[:, 2:] - boxes[:, :2]) / 2
+    half = half * cos + half[:, ::-1] * sin
+    return np.where(degrees[:, None] == 0, boxes, np.hstack([centre - half, centre + half]))
+
+
 def measure(photo: Path, declared: tuple[int, int] | None = None) -> tuple[int, int]:
     """A photo's size as a viewer shows it, checked against the size that its labels declare."""
     try:
         size = photo_size(photo)
     except InputError as error:
         raise UsageError(f"{photo}: {error}") from error
-    if declared and declared != size:
+    if declared and all(declared) and declared != size:
         turned = declared == size[::-1]
         cause = "without its EXIF rotation" if turned else "on a copy of another size"
         raise UsageError(
@@ -56,6 +65,7 @@ def make_sample(
     ignored: np.ndarray = NO_BOXES,
     sequence: str | None = None,
     id: int | str | None = None,
+    has_photo: bool = True,
 ) -> Sample:
     """Clip boxes to the picture and drop those with no area; `place` names a box's line."""
     classes = classes.astype(np.intp)
@@ -68,12 +78,11 @@ def make_sample(
         clipped = kept & (np.abs(inside - boxes) > _SLACK).any(axis=1)
         flaws.dropped_boxes += map(place, np.flatnonzero(~kept).tolist())
         flaws.clipped_boxes += map(place, np.flatnonzero(clipped).tolist())
-    sequence = sequence or _sequence(photo)
-    return Sample(
-        photo, *size, inside[kept], classes[kept], crowd[kept], ignored, sequence, stated, id
-    )
+    labels = inside[kept], classes[kept], crowd[kept], ignored
+    return Sample(photo, *size, *labels, sequence or _sequence(photo), stated, id, has_photo)
 
 
 def _sequence(photo: Path) -> str:
-    flight = _VISDRONE_NAME.match(photo.name)
-    return flight[1] if flight else photo.stem
+    known = _SEQUENCE.search("/".join(photo.parts[-2:]))
+    # Roboflow's augmented copies of one photo differ only after ".rf.".
+    return known[0] if known else photo.stem.partition(".rf.")[0]

@@ -41,11 +41,17 @@ class Sample:
     """The file's own boxes, where clipping or dropping changed them or it gives their areas."""
     id: int | str | None = None
     """The picture's id in a COCO file."""
+    has_photo: bool = True
+    """False where only the labels are at hand, which is enough to score predictions."""
 
     @property
     def truth(self) -> Truth:
         """Benchmarks score against the boxes as stated, even those that training must not see."""
         return self.stated or Truth(self.boxes, self.classes, self.crowd, area(self.boxes))
+
+    def rank(self) -> tuple[int, str]:
+        """Sorts by id and then path, the order in which the field's tools break tied scores."""
+        return (self.id, "") if isinstance(self.id, int) else (0, self.id or str(self.path))
 
 
 @dataclass
@@ -67,9 +73,16 @@ class Dataset:
     prompts: dict[str, str]
     samples: list[Sample]
     format: str = ""
+    split: str = "all"
     class_ids: dict[int | str, str] = field(default_factory=dict)
     """The class behind each id that the files use."""
     flaws: Flaws = field(default_factory=Flaws)
+
+    @property
+    def title(self) -> str:
+        """The name, and the split unless the name says it."""
+        said = self.split == "all" or self.split in self.name.lower()
+        return self.name if said else f"{self.name} ({self.split})"
 
     def counts(self) -> dict[str, int]:
         """How much was read, and how much was left out or put right."""
@@ -85,11 +98,11 @@ class Dataset:
     def describe(self) -> str:
         """The counts in words, with the first few places of each kind of flaw."""
         counts = self.counts()
-        lines = [f"{self.name}: {counts['images']:,} images, {counts['boxes']:,} boxes"]
+        lines = [f"{self.title}: {counts['images']:,} images, {counts['boxes']:,} boxes"]
         for kind, places in vars(self.flaws).items():
             if places:
-                shown = "; ".join(places[:3]) + ("; ..." if len(places) > 3 else "")
-                lines.append(f"  {kind.replace('_', ' ')}: {len(places):,} ({shown})")
+                lines.append(f"  {kind.replace('_', ' ')}: {len(places):,}")
+                lines += [f"    {place}" for place in places[:3]]
         return "\n".join(lines)
 
     def with_classes(self, classes: Sequence[str]) -> Self:

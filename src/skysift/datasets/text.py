@@ -1,9 +1,12 @@
-"""Text files of labels: rows of numbers and JSON, with errors that name the file and line."""
+"""Text files of labels, with errors that name the file and the line."""
 
+import csv
+import io
 import json
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,9 +15,14 @@ import numpy as np
 
 from skysift.errors import UsageError
 
+# Files that were joined keep their byte-order marks, and DOS ends one with Ctrl-Z.
+_BLANKS = " \t\n\xa0\u200b\ufeff\x1a"
+_SPACED = re.compile(r'[\d."]\s+[-+.\d"]')
+_THOUSANDS = re.compile(r"[1-9]\d?,\d{3}")
+
 
 def read_text(path: Path) -> str:
-    """Any of the Unicode encodings that JSON allows, with or without a byte-order mark."""
+    """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
     try:
         content = path.read_bytes()
         return content.decode(json.detect_encoding(content))
@@ -32,45 +40,99 @@ def read_json(path: Path) -> Any:
         raise UsageError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from error
 
 
+def read_lines(path: Path) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, trimmed, each with its number."""
+    for number, line in enumerate(io.StringIO(read_text(path), newline=None), 1):
+        if line := line.strip(_BLANKS):
+            yield number, line
+
+
 @dataclass(frozen=True, eq=False)
 class Table:
     """Rows of numbers, and the line of the file that each came from."""
 
     path: Path
     values: np.ndarray
+    """(rows, columns). Rows shorter than the longest are padded with NaN."""
     lines: Sequence[int]
+
+    @property
+    def lengths(self) -> np.ndarray:
+        return np.isfinite(self.values).sum(axis=1)
 
     def place(self, row: int) -> str:
         return f"{self.path}, line {self.lines[row]}"
 
-    def require(self, valid: np.ndarray, cause: str) -> None:
+    def require(self, valid: np.ndarray, rule: str) -> None:
         """Stop at the first row that is not `valid`."""
         if not valid.all():
             row = int(valid.argmin())
-            shown = ",".join(f"{value:g}" for value in self.values[row])
-            raise UsageError(f"{self.place(row)}: {cause}, but the row is {shown}")
+            shown = " ".join(f"{value:g}" for value in self.values[row, : self.lengths[row]])
+            raise UsageError(f"{self.place(row)}: {rule}, but the row is: {shown}")
 
 
-def read_rows(path: Path) -> list[tuple[int, list[float]]]:
-    """Each line's number and values."""
-    rows = []
-    for number, line in enumerate(read_text(path).splitlines(), 1):
-        if fields := re.split(r"[,\s]+", line.strip().rstrip(",")) if line.strip() else []:
-            try:
-                values = [float(field) for field in fields]
-            except ValueError as error:
-                raise UsageError(f"{path}, line {number}: {error}") from error
-            if not all(map(math.isfinite, values)):
-                raise UsageError(f"{path}, line {number}: not a finite number")
-            rows.append((number, values))
-    return rows
+def read_table(path: Path, columns: Sequence[str], *, least: int, most: float = 0) -> Table:
+    """Rows of `least` to `most` numbers (by default all `columns`), however they are separated."""
+    table = _read_plain(path) or _read_untidy(path, columns)
+    most, lengths = most or len(columns), table.lengths
+    table.require((lengths >= least) & (lengths <= most), f"expected {', '.join(columns)}")
+    return table
 
 
-def read_table(path: Path, columns: str, needed: int) -> Table:
-    """The first `needed` of the comma-separated `columns`; a row may stop after those."""
-    rows = read_rows(path)
-    for number, values in rows:
-        if not needed <= len(values) <= columns.count(",") + 1:
-            raise UsageError(f"{path}, line {number}: expected {columns}")
-    values = np.array([values[:needed] for _, values in rows]).reshape(-1, needed)
-    return Table(path, values, [number for number, _ in rows])
+def _read_plain(path: Path) -> Table | None:
+    """The fast way, for a file as a program writes it."""
+    lines = read_text(path).rstrip().splitlines()
+    if lines:
+        with suppress(ValueError):
+            delimiter = "," if "," in lines[0] else None
+            values = np.loadtxt(lines, delimiter=delimiter, comments=None, ndmin=2)
+            if len(values) == len(lines) and np.isfinite(values).all():
+                return Table(path, values, range(1, len(lines) + 1))
+    return None
+
+
+def _read_untidy(path: Path, columns: Sequence[str]) -> Table:
+    rows: dict[int, list[float]] = {}
+    for number, line in read_lines(path):
+        line = line.partition("#")[0].rstrip(",;" + _BLANKS)
+        if not line or line.startswith("sep="):
+            continue
+        fields = _fields(line)
+        if not rows and _is_header(fields, columns):
+            continue
+        try:
+            rows[number] = [_number(field) for field in fields]
+        except ValueError as error:
+            expected = ", ".join(columns)
+            raise UsageError(f"{path}, line {number}: {error}; expected {expected}") from error
+    values = np.full((len(rows), max([len(columns), *map(len, rows.values())])), np.nan)
+    for padded, row in zip(values, rows.values(), strict=True):
+        padded[: len(row)] = row
+    return Table(path, values, list(rows))
+
+
+def _fields(line: str) -> list[str]:
+    if ";" not in line and (_SPACED.search(line) or "," not in line):
+        # Two tabs in a row are an empty cell, which must not shift the columns after it.
+        return re.split(r" *\t *|\s+", line)
+    return next(csv.reader([line], delimiter=";" if ";" in line else ",", skipinitialspace=True))
+
+
+def _is_header(fields: list[str], columns: Sequence[str]) -> bool:
+    """Only titles in the format's own order: any other header may mean other columns."""
+    return len(fields) > 1 and all(
+        column in field.lower() for column, field in zip(columns, fields, strict=False)
+    )
+
+
+def _number(field: str) -> float:
+    field = field.strip('"' + _BLANKS).replace("\u2212", "-")
+    if _THOUSANDS.fullmatch(field):
+        raise ValueError(
+            f"{field!r} could be {field.replace(',', '')} or {field.replace(',', '.')}, "
+            "so write it as one of those"
+        )
+    with suppress(ValueError):
+        if math.isfinite(value := float(field.replace(",", "."))):
+            return value
+    raise ValueError(f"{field[:40]!r} is not a number" if field else "a value is missing")

@@ -1,7 +1,6 @@
-"""COCO-style average precision."""
+"""COCO-style average precision, from hotcoco."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import hotcoco
 import numpy as np
@@ -9,51 +8,95 @@ import numpy as np
 from skysift.datasets.build import extents
 from skysift.datasets.dataset import Dataset
 from skysift.detections import Detections
+from skysift.evaluation.matching import IOUS, match
+from skysift.evaluation.precision import Rules
+from skysift.evaluation.score import ClassScore, Score, check_cap, require_targets
+from skysift.evaluation.tables import (
+    UNSCORED,
+    Found,
+    Truths,
+    found_of,
+    in_order,
+    positions,
+    truths_of,
+)
 
-
-@dataclass
-class Score:
-    ap: float
-    ap50: float
-    ap75: float
-    ap_small: float | None
-    class_ap: dict[str, float]
+RULES = Rules(IOUS, headline=list(range(len(IOUS))), all_points=False)
 
 
 def score_coco(
     dataset: Dataset, predictions: Sequence[Detections], max_detections: int = 500
 ) -> Score:
-    """Score one `Detections` per sample."""
-    truths = [sample.truth for sample in dataset.samples]
-    boxes, classes, crowd, areas = (np.concatenate(column) for column in zip(*truths, strict=True))
-    images = np.repeat(np.arange(len(truths)), [len(truth.boxes) for truth in truths])
+    """Score one `Detections` per sample, of which each class's best `max_detections` count.
+
+    Labels match classes by name or prompt. Ignored regions play no part.
+    """
+    check_cap(max_detections)
+    dataset, predictions = in_order(dataset, predictions)
+    truths, found = truths_of(dataset), found_of(dataset, predictions)
+    targets = np.bincount(truths.classes[~truths.crowd], minlength=len(dataset.classes))
+    require_targets(dataset, targets)
+    found = _best(found[found.classes != UNSCORED], len(dataset.classes), max_detections)
+    caps = [cap for cap in (1, 10, 100) if cap < max_detections] + [max_detections]
+    precision, recall = _run(dataset, truths, found, caps)
+    whole, present = precision[..., 0, -1], np.flatnonzero(targets)
+    classes = {
+        dataset.classes[index]: ClassScore(
+            int(targets[index]),
+            *RULES.figures(whole[:, :, index].mean(axis=1)),
+            float(recall[:, index, 0, -1].mean()),
+            whole[0, :, index],
+        )
+        for index in present
+    }
+    small, medium, large = (_mean(precision[..., size, -1]) for size in (1, 2, 3))
+    return Score(
+        "coco",
+        max_detections,
+        *RULES.figures(whole[:, :, present].mean(axis=(1, 2))),
+        small,
+        medium,
+        large,
+        {cap: float(recall[:, present, 0, index].mean()) for index, cap in enumerate(caps)},
+        classes,
+        dataset,
+        RULES,
+        lambda: match(truths, found, IOUS),
+    )
+
+
+def _best(found: Found, classes: int, cap: int) -> Found:
+    groups = found.images * classes + found.classes
+    if not len(found) or np.bincount(groups).max() <= cap:
+        return found
+    order = np.lexsort((-found.scores, groups))
+    return found[np.sort(order[positions(groups[order]) < cap])]
+
+
+def _run(
+    dataset: Dataset, truths: Truths, found: Found, caps: list[int]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Precision by (IoU, recall, class, size, cap) and recall by (IoU, class, size, cap)."""
     truth = hotcoco.COCO.from_arrays(
         [{"id": i, "width": s.width, "height": s.height} for i, s in enumerate(dataset.samples)],
-        [{"id": i, "name": name} for i, name in enumerate(dataset.classes)],
-        images,
-        classes,
-        extents(boxes),
-        area=areas,
-        iscrowd=crowd,
+        [{"id": index, "name": name} for index, name in enumerate(dataset.classes)],
+        truths.images,
+        truths.classes,
+        extents(truths.boxes),
+        area=truths.areas,
+        iscrowd=truths.crowd,
     )
-    rows = []
-    for index, found in enumerate(predictions):
-        table = np.array([dataset.classes.index(name) for name in found.names])
-        columns = [np.full(len(found), index), extents(found.boxes), found.scores]
-        rows.append(np.column_stack([*columns, table[found.classes]]))
-    run = hotcoco.COCOeval(truth, truth.load_res(np.concatenate(rows)), "bbox")
-    run.params.max_dets = [max_detections]
+    rows = np.column_stack([found.images, extents(found.boxes), found.scores, found.classes])
+    run = hotcoco.COCOeval(truth, truth.load_res(rows), "bbox")
+    run.params.max_dets = caps  # The whole list: a change to one item is silently lost.
     run.evaluate()
     run.accumulate()
-    assert run.eval is not None
-    precision = np.asarray(run.eval["precision"])[..., 0]
-    present = precision[0, 0, :, 0] >= 0
-    whole, small = precision[:, :, present, 0], precision[..., 1]
-    names = np.array(dataset.classes)[present].tolist()
-    return Score(
-        float(whole.mean()),
-        float(whole[0].mean()),
-        float(whole[5].mean()),
-        float(small[small >= 0].mean()) if (small >= 0).any() else None,
-        dict(zip(names, whole.mean(axis=(0, 1)).tolist(), strict=True)),
-    )
+    tables = run.eval
+    assert tables is not None
+    return np.asarray(tables["precision"]), np.asarray(tables["recall"])
+
+
+def _mean(precision: np.ndarray) -> float | None:
+    """Without the -1 that stands for a class with no true box of that size."""
+    known = precision[precision >= 0]
+    return float(known.mean()) if known.size else None

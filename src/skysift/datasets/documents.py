@@ -1,0 +1,74 @@
+"""JSON files checked against a shape, with errors that name the line."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NoReturn, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from skysift.datasets.text import read_text
+from skysift.errors import UsageError
+
+Shape = TypeVar("Shape")
+_GAP = re.compile(r"[\s,:]*")
+
+
+def read_document(path: Path, shape: TypeAdapter[Shape]) -> Shape:
+    try:
+        return shape.validate_json(read_text(path))
+    except ValidationError as error:
+        reject(path, *explain(error))
+
+
+def explain(error: ValidationError) -> tuple[Sequence[int | str], str]:
+    """The keys that lead to the first fault, and its cause."""
+    fault = error.errors(include_url=False)[0]
+    if fault["type"] == "missing" and isinstance(fault["loc"][-1], int):
+        return fault["loc"][:-1], f"too few values in {fault['input']}"
+    if fault["type"] == "missing":
+        return fault["loc"][:-1], f"{fault['loc'][-1]!r} is missing"
+    cause = fault["msg"].removeprefix("Input ")
+    if fault["type"] != "json_invalid":
+        cause += f", but is {json.dumps(fault['input'], default=str):.60}"
+    return fault["loc"], cause
+
+
+def trail(keys: Sequence[int | str]) -> str:
+    """Keys as a prefix for a message, such as `annotations[3].bbox: `."""
+    steps = "".join(f"[{key}]" if isinstance(key, int) else f".{key}" for key in keys)
+    return f"{steps.lstrip('.')}: " if keys else ""
+
+
+def reject(path: Path, keys: Sequence[int | str], cause: str) -> NoReturn:
+    """Raise an error about the value that `keys` lead to."""
+    line = f", line {_line_of(read_text(path), keys)}" if keys else ""
+    raise UsageError(f"{path}{line}: {trail(keys)}{cause}")
+
+
+def _line_of(text: str, keys: Sequence[int | str]) -> int:
+    """Parsers forget positions, so walk the text again, skipping each value that is not wanted."""
+    decode = json.JSONDecoder().raw_decode
+
+    def skip(position: int) -> int:
+        gap = _GAP.match(text, position)
+        return gap.end() if gap else position
+
+    def find(key: int | str, start: int) -> int | None:
+        position, index = skip(start + 1), 0
+        while text[position] not in "]}":
+            name = index
+            if text[start] == "{":
+                name, end = decode(text, position)
+                position = skip(end)
+            if name == key:
+                return position
+            position, index = skip(decode(text, position)[1]), index + 1
+        return None
+
+    position = skip(0)
+    for key in keys:
+        if text[position] in "[{":
+            position = find(key, position) or position
+    return text.count("\n", 0, position) + 1

@@ -1,0 +1,122 @@
+"""UAVDT in its native layout: `GT/SEQ_gt_whole.txt` and `UAV-benchmark-M/SEQ/img000001.jpg`."""
+
+import re
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from skysift.datasets.build import NO_BOXES, corners, make_sample, measure
+from skysift.datasets.dataset import Dataset, Flaws, Sample
+from skysift.datasets.folders import Splits, child, files_in, subfolders
+from skysift.datasets.text import Table, read_table
+from skysift.errors import UsageError
+from skysift.media.photos import PHOTO_SUFFIXES
+
+CLASSES = ("car", "truck", "bus")
+TRUTH_ENDING = "_gt_whole.txt"
+BOX_COLUMNS = ("frame", "track", "left", "top", "width", "height")
+_TEST = {
+    *("M0203", "M0205", "M0208", "M0209", "M0403", "M0601", "M0602", "M0606", "M0701", "M0801"),
+    *("M0802", "M1001", "M1004", "M1007", "M1009", "M1101", "M1301", "M1302", "M1303", "M1401"),
+}
+UNREAD_IGNORE_FILES = ("M0209", "M0801")
+"""The sequences whose ignored regions the official toolkit never opens."""
+_LAST_FRAME = 99_999  # The longest sequence has about 2,000.
+_FRAME_NAME = re.compile(r"img(\d{6})", re.IGNORECASE)
+
+
+def find(path: Path) -> Splits:
+    places = (path, child(path, "GT"), child(child(path, "UAV-benchmark-MOTD_v1.0"), "GT"))
+    files = next(filter(None, (files_in(place, [TRUTH_ENDING]) for place in places)), [])
+    splits = {
+        "train": [file for file in files if sequence_of(file) not in _TEST],
+        "test": [file for file in files if sequence_of(file) in _TEST],
+        "all": files,
+    }
+    return {name: partial(_read, path, group, name) for name, group in splits.items() if group}
+
+
+def sequence_of(file: Path) -> str:
+    return file.stem.partition("_")[0].upper()
+
+
+def frame_name(sequence: str, frame: int) -> str:
+    return f"{sequence}/img{frame:06d}.jpg"
+
+
+def read_frames(
+    file: Path, more: tuple[str, ...], least: int
+) -> tuple[Table, dict[int, np.ndarray]]:
+    """A file of boxes whose last columns are `more`, and the rows of each frame."""
+    table = read_table(file, BOX_COLUMNS + more, least=least, most=10)
+    frames = table.values[:, 0]
+    table.require(
+        (frames >= 1) & (frames <= _LAST_FRAME) & (frames % 1 == 0), "frames are counted from 1"
+    )
+    table.require((table.values[:, 4:6] >= 0).all(axis=1), "a size cannot be negative")
+    order = np.argsort(frames, kind="stable")
+    numbers, starts = np.unique(frames[order].astype(int), return_index=True)
+    return table, dict(zip(numbers.tolist(), np.split(order, starts)[1:], strict=True))
+
+
+def _read(root: Path, files: list[Path], split: str) -> Dataset:
+    truth = files[0].parent
+    homes = [root, truth.resolve().parent, truth.resolve().parent.parent]
+    homes = [child(home, "UAV-benchmark-M") for home in homes] + [root]
+    home = next((home for home in homes if any(map(_is_sequence, subfolders(home)))), homes[0])
+    flaws = Flaws()
+    # A frame without rows is scored as empty, as the toolkit does, but is not proven to be.
+    samples = [s for file in files for s in _sequence(file, home, flaws, split != "train")]
+    ids: dict[int | str, str] = dict(enumerate(CLASSES, 1))
+    return Dataset("UAVDT", CLASSES, {}, samples, "uavdt", split, ids, flaws)
+
+
+def _is_sequence(folder: Path) -> bool:
+    return bool(re.fullmatch(r"M\d{4}", folder.name.upper()))
+
+
+def _sequence(file: Path, home: Path, flaws: Flaws, keep_empty: bool) -> Iterator[Sample]:
+    name = sequence_of(file)
+    table, rows_of = read_frames(file, ("view", "occlusion", "category"), least=9)
+    table.require(np.isin(table.values[:, 8], (1, 2, 3)), "the category must be 1, 2 or 3")
+    boxes, regions = corners(table.values[:, 2:6]), _regions(file.parent, name)
+    folder = child(home, name)
+    photos = {
+        int(number[1]): photo
+        for photo in files_in(folder, PHOTO_SUFFIXES)
+        if (number := _FRAME_NAME.fullmatch(photo.stem))
+    }
+    # The frames of one video share a size, which the truth files do not state.
+    size = measure(min(photos.values())) if photos else (960 if name == "M0901" else 1024, 540)
+    for frame in range(1, max([0, *rows_of, *regions, *photos]) + 1):
+        photo = photos.get(frame) or home / frame_name(name, frame)
+        rows = rows_of.get(frame, np.zeros(0, dtype=np.intp))
+        if not len(rows):
+            flaws.missing_labels.append(f"{file} has no row for frame {frame}")
+            if not keep_empty:
+                continue
+        if frame not in photos:
+            flaws.missing_photos.append(f"{photo.name} is not in {folder}")
+        yield make_sample(
+            photo,
+            size,
+            boxes[rows],
+            table.values[rows, 8] - 1,
+            ignored=regions.get(frame, NO_BOXES),
+            flaws=flaws,
+            place=partial(lambda rows, index: table.place(rows[index]), rows),
+            sequence=name,
+            has_photo=frame in photos,
+        )
+
+
+def _regions(folder: Path, name: str) -> dict[int, np.ndarray]:
+    file = child(folder, f"{name}_gt_ignore.txt")
+    if not file.exists():
+        if name in UNREAD_IGNORE_FILES:
+            return {}
+        raise UsageError(f"{file} is missing; it is empty for a sequence with no ignored regions")
+    table, rows_of = read_frames(file, (), least=6)
+    return {frame: corners(table.values[rows, 2:6]) for frame, rows in rows_of.items()}
