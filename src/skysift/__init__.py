@@ -12,6 +12,7 @@ _PUBLIC = {
     "InputError": "skysift.errors",
     "SkysiftError": "skysift.errors",
     "UsageError": "skysift.errors",
+    "evaluate": "skysift.evaluation.run",
     "load": "skysift.pipeline.detector",
 }
 __all__ = sorted(_PUBLIC)

@@ -43,8 +43,11 @@ def trail(keys: Sequence[int | str]) -> str:
 
 def reject(path: Path, keys: Sequence[int | str], cause: str) -> NoReturn:
     """Raise an error about the value that `keys` lead to."""
-    line = f", line {_line_of(read_text(path), keys)}" if keys else ""
-    raise UsageError(f"{path}{line}: {trail(keys)}{cause}")
+    raise UsageError(f"{where(path, keys)}: {trail(keys)}{cause}")
+
+
+def where(path: Path, keys: Sequence[int | str]) -> str:
+    return f"{path}, line {_line_of(read_text(path), keys)}" if keys else str(path)
 
 
 def _line_of(text: str, keys: Sequence[int | str]) -> int:

@@ -61,6 +61,12 @@ def read_frames(
     return table, dict(zip(numbers.tolist(), np.split(order, starts)[1:], strict=True))
 
 
+def read_truth(file: Path) -> tuple[Table, dict[int, np.ndarray]]:
+    table, rows_of = read_frames(file, ("view", "occlusion", "category"), least=9)
+    table.require(np.isin(table.values[:, 8], (1, 2, 3)), "the category must be 1, 2 or 3")
+    return table, rows_of
+
+
 def _read(root: Path, files: list[Path], split: str) -> Dataset:
     truth = files[0].parent
     homes = [root, truth.resolve().parent, truth.resolve().parent.parent]
@@ -79,8 +85,7 @@ def _is_sequence(folder: Path) -> bool:
 
 def _sequence(file: Path, home: Path, flaws: Flaws, keep_empty: bool) -> Iterator[Sample]:
     name = sequence_of(file)
-    table, rows_of = read_frames(file, ("view", "occlusion", "category"), least=9)
-    table.require(np.isin(table.values[:, 8], (1, 2, 3)), "the category must be 1, 2 or 3")
+    table, rows_of = read_truth(file)
     boxes, regions = corners(table.values[:, 2:6]), _regions(file.parent, name)
     folder = child(home, name)
     photos = {

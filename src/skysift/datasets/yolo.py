@@ -56,6 +56,11 @@ def read_rows(file: Path, ids: list[int], keypoints: bool = False) -> tuple[Tabl
     return table, boxes
 
 
+def in_pixels(shares: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    """Rounded, so that a corner that was a whole pixel before it was normalised is one again."""
+    return (shares * (size * 2)).round(2)
+
+
 def label_files(folder: Path) -> dict[str, Path]:
     files = files_in(folder, [".txt"])
     return by_stem(file for file in files if not file.name.lower().endswith(NAME_FILES))
@@ -132,4 +137,4 @@ def _sample(
             "a sixth value must be a whole track number; with scores these are predictions",
         )
     indices = np.array([classes.index(layout.names[key]) for key in table.values[:, 0].tolist()])
-    return make_sample(photo, size, boxes * (size * 2), indices, flaws=flaws, place=table.place)
+    return make_sample(photo, size, in_pixels(boxes, size), indices, flaws=flaws, place=table.place)

@@ -104,7 +104,7 @@ def _from_folders(root: Path) -> Layout | None:
     """Label Studio, labelImg, Darknet and CVAT's older form, none of which has a YAML."""
     homes = [root, child(root, "labels"), *_split_folders(root)]
     files = next(filter(None, (files_in(home, NAME_FILES) for home in homes)), None)
-    names = _listed_names(files[0]) if files else {}
+    names = listed_names(files[0]) if files else {}
     notes = child(root, "notes.json")
     if notes.is_file():
         categories = read_document(notes, TypeAdapter(_Notes))["categories"]
@@ -129,7 +129,7 @@ def _split_folders(folder: Path) -> list[Path]:
     return [below for below in subfolders(folder) if split_named(below.name) != "all"]
 
 
-def _listed_names(file: Path) -> dict[int, str]:
+def listed_names(file: Path) -> dict[int, str]:
     lines = list(read_lines(file))
     for index, (number, _) in enumerate(lines, 1):
         if number != index:

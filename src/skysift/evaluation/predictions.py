@@ -1,0 +1,80 @@
+"""Reading anyone's predictions: our JSON Lines, COCO results, or a folder of text files."""
+
+import json
+import re
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from skysift.datasets.dataset import Dataset
+from skysift.datasets.text import read_lines, read_text
+from skysift.detections import Detections
+from skysift.errors import UsageError
+from skysift.evaluation import coco_results, result_folders
+from skysift.evaluation.collector import Collector, Predictions
+from skysift.files import replacing
+from skysift.outputs.records import parse_record
+
+
+def read_predictions(path: str | Path, dataset: Dataset) -> Predictions:
+    """One `Detections` per sample. An unknown picture or class is an error."""
+    path, collector = Path(path), Collector(dataset)
+    if (path / "detections.jsonl").is_file():
+        path /= "detections.jsonl"
+    if path.is_dir() or path.suffix.lower() == ".txt":
+        result_folders.collect(path, collector)
+    elif path.suffix.lower() in (".jsonl", ".ndjson"):
+        _collect_lines(path, collector)
+    else:
+        _reader_for(read_text(path))(path, collector)
+    return collector.finish()
+
+
+def save_predictions(path: str | Path, dataset: Dataset, found: Sequence[Detections]) -> None:
+    """As JSON Lines that `read_predictions` reads. Nothing is rounded, so scores stay the same."""
+    with replacing(Path(path)) as scratch, scratch.open("w", encoding="utf-8") as file:
+        for sample, own in zip(dataset.samples, found, strict=True):
+            columns = own.classes.tolist(), own.scores.tolist(), own.boxes.tolist()
+            detections = [
+                {"label": own.names[index], "score": score, "box": box}
+                for index, score, box in zip(*columns, strict=True)
+            ]
+            line = {
+                "source": sample.path.as_posix(),
+                "width": sample.width,
+                "height": sample.height,
+            }
+            file.write(json.dumps({**line, "detections": detections}) + "\n")
+
+
+def _reader_for(text: str) -> Callable[[Path, Collector], None]:
+    if re.match(r"\s*\[", text):
+        return coco_results.collect_list
+    return coco_results.collect_dataset if '"annotations"' in text else _collect_lines
+
+
+def _collect_lines(path: Path, collector: Collector) -> None:
+    blocks = set()
+    for number, line in read_lines(path):
+        place = f"{path}, line {number}"
+        record = parse_record(line, place)
+        image = collector.image(record["source"], place)
+        if cause := record.get("error"):
+            collector.fail(image, cause)
+            continue
+        if "detections" not in record:
+            raise UsageError(f"{place}: 'detections' is missing")
+        collector.check_size(image, (record.get("width"), record.get("height")), place)
+        rows = record["detections"]
+        boxes = np.array([row["box"] for row in rows]).reshape(-1, 4)
+        if (inside_out := (boxes[:, 2:] < boxes[:, :2]).any(axis=1)).any():
+            shown = boxes[inside_out.argmax()].tolist()
+            raise UsageError(f"{place}: a box must be x1, y1, x2, y2, but is {shown}")
+        scores = np.array([row["score"] for row in rows])
+        labels = collector.labels((row["label"] for row in rows), place)
+        block = image, str(record.get("window"))  # A raster has a line for each of its blocks.
+        collector.add(
+            image, boxes, scores, labels, place, more="window" in record and block not in blocks
+        )
+        blocks.add(block)
