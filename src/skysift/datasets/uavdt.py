@@ -17,10 +17,12 @@ from skysift.media.photos import PHOTO_SUFFIXES
 CLASSES = ("car", "truck", "bus")
 TRUTH_ENDING = "_gt_whole.txt"
 BOX_COLUMNS = ("frame", "track", "left", "top", "width", "height")
-_TEST = {
-    *("M0203", "M0205", "M0208", "M0209", "M0403", "M0601", "M0602", "M0606", "M0701", "M0801"),
-    *("M0802", "M1001", "M1004", "M1007", "M1009", "M1101", "M1301", "M1302", "M1303", "M1401"),
-}
+_TEST_FRAMES = {
+    "M0203": 1007, "M0205": 646, "M0208": 265, "M0209": 1576, "M0403": 514,
+    "M0601": 372, "M0602": 480, "M0606": 1374, "M0701": 1308, "M0801": 298,
+    "M0802": 1101, "M1001": 1859, "M1004": 269, "M1007": 659, "M1009": 604,
+    "M1101": 864, "M1301": 1182, "M1302": 719, "M1303": 445, "M1401": 1050,
+}  # fmt: skip
 UNREAD_IGNORE_FILES = ("M0209", "M0801")
 """The sequences whose ignored regions the official toolkit never opens."""
 _LAST_FRAME = 99_999  # The longest sequence has about 2,000.
@@ -31,8 +33,8 @@ def find(path: Path) -> Splits:
     places = (path, child(path, "GT"), child(child(path, "UAV-benchmark-MOTD_v1.0"), "GT"))
     files = next(filter(None, (files_in(place, [TRUTH_ENDING]) for place in places)), [])
     splits = {
-        "train": [file for file in files if sequence_of(file) not in _TEST],
-        "test": [file for file in files if sequence_of(file) in _TEST],
+        "train": [file for file in files if sequence_of(file) not in _TEST_FRAMES],
+        "test": [file for file in files if sequence_of(file) in _TEST_FRAMES],
         "all": files,
     }
     return {name: partial(_read, path, group, name) for name, group in splits.items() if group}
@@ -73,8 +75,15 @@ def _read(root: Path, files: list[Path], split: str) -> Dataset:
     homes = [child(home, "UAV-benchmark-M") for home in homes] + [root]
     home = next((home for home in homes if any(map(_is_sequence, subfolders(home)))), homes[0])
     flaws = Flaws()
-    # A frame without rows is scored as empty, as the toolkit does, but is not proven to be.
-    samples = [s for file in files for s in _sequence(file, home, flaws, split != "train")]
+    # The whole benchmark has known lengths. An excerpt ends with its last row or frame.
+    lengths = _TEST_FRAMES if _TEST_FRAMES.keys() <= set(map(sequence_of, files)) else {}
+    samples = [
+        sample
+        for file in files
+        for sample in _sequence(file, home, lengths.get(sequence_of(file), 0), flaws)
+        # A frame without rows is scored as empty, as the toolkit does, but is not proven to be.
+        if split != "train" or len(sample.boxes)
+    ]
     ids: dict[int | str, str] = dict(enumerate(CLASSES, 1))
     return Dataset("UAVDT", CLASSES, {}, samples, "uavdt", split, ids, flaws)
 
@@ -83,7 +92,7 @@ def _is_sequence(folder: Path) -> bool:
     return bool(re.fullmatch(r"M\d{4}", folder.name.upper()))
 
 
-def _sequence(file: Path, home: Path, flaws: Flaws, keep_empty: bool) -> Iterator[Sample]:
+def _sequence(file: Path, home: Path, length: int, flaws: Flaws) -> Iterator[Sample]:
     name = sequence_of(file)
     table, rows_of = read_truth(file)
     boxes, regions = corners(table.values[:, 2:6]), _regions(file.parent, name)
@@ -95,13 +104,11 @@ def _sequence(file: Path, home: Path, flaws: Flaws, keep_empty: bool) -> Iterato
     }
     # The frames of one video share a size, which the truth files do not state.
     size = measure(min(photos.values())) if photos else (960 if name == "M0901" else 1024, 540)
-    for frame in range(1, max([0, *rows_of, *regions, *photos]) + 1):
+    for frame in range(1, max([length, *rows_of, *regions, *photos]) + 1):
         photo = photos.get(frame) or home / frame_name(name, frame)
         rows = rows_of.get(frame, np.zeros(0, dtype=np.intp))
         if not len(rows):
             flaws.missing_labels.append(f"{file} has no row for frame {frame}")
-            if not keep_empty:
-                continue
         if frame not in photos:
             flaws.missing_photos.append(f"{photo.name} is not in {folder}")
         yield make_sample(

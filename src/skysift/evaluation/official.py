@@ -67,7 +67,14 @@ def score_uavdt(
         _UAVDT.ious,
     )
     merged = replace(dataset, classes=(VEHICLE,), prompts={VEHICLE: VEHICLE})
-    return _summarise("uavdt", merged, _UAVDT, {max_detections: matches})
+    score = _summarise("uavdt", merged, _UAVDT, {max_detections: matches})
+    if not (lost := int(_inside_a_region(dataset, truths).sum())):
+        return score
+    warning = (
+        f"{lost:,} true boxes lie inside ignored regions, where this protocol removes detections "
+        f"but keeps the truth, so a perfect copy of the truth scores {1 - lost / len(truths):.5f}"
+    )
+    return replace(score, warnings=(warning,))
 
 
 def with_vehicle(dataset: Dataset) -> Dataset:
@@ -109,12 +116,12 @@ def _masked(dataset: Dataset, *tables: Rows) -> list[np.ndarray]:
     return [2 * counts >= area(own) for own, counts in zip(boxes, covered, strict=True)]
 
 
-def _inside_a_region(dataset: Dataset, found: Found) -> np.ndarray:
-    inside, starts = np.zeros(len(found), dtype=bool), found.starts(len(dataset.samples))
+def _inside_a_region(dataset: Dataset, table: Rows) -> np.ndarray:
+    inside, starts = np.zeros(len(table), dtype=bool), table.starts(len(dataset.samples))
     for index, sample in enumerate(dataset.samples):
         if len(sample.ignored) and sample.sequence not in UNREAD_IGNORE_FILES:
             rows = slice(starts[index], starts[index + 1])
-            x1, y1, x2, y2 = found.boxes[rows].T
+            x1, y1, x2, y2 = table.boxes[rows].T
             left, top, right, bottom = sample.ignored.T[..., None]
             inside[rows] = ((x1 > left) & (y1 > top) & (x2 < right) & (y2 < bottom)).any(axis=0)
     return inside
