@@ -11,6 +11,8 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
+_WORTH_REMEMBERING = 20_000_000  # Bytes. Anything smaller is hashed in milliseconds.
+
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
@@ -41,6 +43,18 @@ def sha256(path: Path) -> str:
     """The checksum of a file's bytes."""
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def remembered_sha256(path: Path) -> str:
+    """The checksum of a large file, read again only after the file has changed."""
+    status = path.stat()
+    if status.st_size < _WORTH_REMEMBERING:
+        return sha256(path)
+    identity = fingerprint(path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+    note = cache_folder() / "checksums" / identity
+    if not note.is_file() or note.stat().st_size != 64:
+        write_text(note, sha256(path))
+    return note.read_text()
 
 
 def fingerprint(*parts: Any) -> str:

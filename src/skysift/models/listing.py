@@ -1,0 +1,40 @@
+"""Describing models to users."""
+
+from pathlib import Path
+from typing import Any
+
+from skysift.models.catalogue import CATALOGUE, is_on_disk, open_model
+
+
+def list_models() -> list[dict[str, Any]]:
+    """The models that have names. Nothing is downloaded."""
+    return [
+        {
+            "name": name,
+            "summary": entry.summary,
+            "download_mb": entry.megabytes,
+            "licence": entry.licence,
+            "on_disk": is_on_disk(name),
+        }
+        for name, entry in CATALOGUE.items()
+    ]
+
+
+def describe_model(source: str | Path) -> dict[str, Any]:
+    """What one model is. `parameters` leaves out the text encoder."""
+    model = open_model("starter" if source == "auto" else source)
+    card = model.card
+    return {
+        "name": model.name,
+        "family": card.family,
+        **{key: value for key, value in card.config.items() if not isinstance(value, dict)},
+        "parameters": sum(weight.numel() for weight in model.load_network().parameters()),
+        "licence": card.licence,
+        "checksum": model.checksum,
+        "text_encoder": card.text_encoder,
+        "open_vocabulary": not card.closed,
+        "classes": card.classes,
+        "aliases": card.aliases,
+        "threshold": card.threshold,
+        "nms_iou": card.nms_iou,
+    }

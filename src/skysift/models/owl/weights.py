@@ -1,0 +1,46 @@
+"""OWL-ViT and OWLv2 as transformers stores them."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from skysift.errors import UsageError
+from skysift.models.card import Card, Sight
+
+if TYPE_CHECKING:
+    from skysift.models.family import Network
+
+_THRESHOLDS = {"owlvit": 0.1, "owlv2": 0.2}
+_DEFAULT_SIDE = 768  # A configuration leaves out the values that are transformers' defaults.
+
+
+def describe(config: dict[str, Any], source: str, licence: str) -> Card:
+    """The card for a `config.json`."""
+    side = config.get("vision_config", {}).get("image_size", _DEFAULT_SIDE)
+    return Card(
+        family="owl",
+        config={"config": config},
+        text_encoder=source,
+        # With one box for each patch, it finds small objects only when they are enlarged.
+        sight=Sight(size=side, tile=side, overlap=side // 6, fixed=True, zoom=2.0, fill=128),
+        licence=licence,
+        threshold=_THRESHOLDS[config["model_type"]],
+        nms_iou=0.4,
+        template="a photo of a {}",
+        max_prompts=4096,
+    )
+
+
+def load(folder: Path, card: Card) -> "Network":
+    """The network with its weights."""
+    from transformers import AutoModelForZeroShotObjectDetection
+
+    from skysift.models.owl.network import Owl
+    from skysift.models.text import quiet_transformers
+
+    with quiet_transformers():
+        detector, report = AutoModelForZeroShotObjectDetection.from_pretrained(
+            folder, output_loading_info=True, dtype="float32"
+        )
+    if report["missing_keys"]:
+        raise UsageError(f"{folder} is no whole detector: it lacks {min(report['missing_keys'])}")
+    return Owl(**card.config, detector=detector).eval()

@@ -1,0 +1,29 @@
+"""Detectors in the layout of the transformers library, on the hub or in a folder."""
+
+import json
+
+from skysift.errors import UsageError
+from skysift.files import remembered_sha256
+from skysift.models import hub
+from skysift.models.model import Model
+from skysift.models.owl import weights as owl
+
+# By `model_type`: a module with `describe(config, source, licence)` and `load(folder, card)`.
+_READERS = {"owlvit": owl, "owlv2": owl}
+
+
+def open_pretrained(source: str, name: str, licence: str) -> Model:
+    """The model with the hub id or absolute path `source`."""
+    folder = hub.model_folder(source)
+    try:
+        config = json.loads((folder / "config.json").read_bytes())
+        kind = config["model_type"]
+    except (ValueError, KeyError, TypeError) as error:
+        raise UsageError(f"{name}: config.json does not describe a model ({error})") from error
+    if kind not in _READERS:
+        raise UsageError(f"{name} is a {kind} model; Skysift reads {', '.join(_READERS)}")
+    if (weights := hub.weights_in(folder)) is None:
+        raise UsageError(f"{name} has no weights file")
+    reader = _READERS[kind]
+    card = reader.describe(config, source, licence)
+    return Model(name, card, remembered_sha256(weights), lambda: reader.load(folder, card))

@@ -1,0 +1,1 @@
+"""YOLO-World v2 and AeroPinWorld."""
