@@ -1,0 +1,94 @@
+"""A vocabulary made ready, to be run on any number of pictures."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from skysift.detections import Detections
+from skysift.models.model import Model
+from skysift.pipeline.scan import Scan
+from skysift.pipeline.seams import Sightings
+from skysift.pipeline.settings import Settings
+from skysift.pipeline.suppression import suppress
+from skysift.runtime.engine import Engine
+from skysift.vocabulary import Vocabulary
+
+Route: TypeAlias = Callable[[str], tuple[Model, Engine]]  # From a prompt to what answers it.
+
+_IN_FLIGHT = 2  # While the model scores one picture, the next is cut up or the last is merged.
+
+
+class Search:
+    """Safe to run from several threads."""
+
+    def __init__(self, vocabulary: Vocabulary, route: Route, settings: Settings) -> None:
+        self.vocabulary, self.settings = vocabulary, settings
+        # Classes are numbered alphabetically inside, so that even ties ignore the typed order.
+        self._labels = sorted(vocabulary.labels)
+        typed = {label: index for index, label in enumerate(vocabulary.labels)}
+        self._as_typed = np.array([typed[label] for label in self._labels])
+        groups = [*(vocabulary.prompts[label] for label in self._labels), vocabulary.negatives]
+        routes = {word: route(word) for group in groups for word in group}
+        self._scans = []
+        for model, engine in sorted(set(routes.values()), key=lambda pair: pair[0].name):
+            own = [[word for word in group if routes[word][0] is model] for group in groups]
+            if not model.card.closed:
+                own[-1] = list(vocabulary.negatives)
+            self._scans.append(Scan(model, engine, self._labels, own, settings))
+
+    def run(self, pixels: np.ndarray) -> Detections:
+        """What is in (height, width, 3) uint8 RGB pixels, best first."""
+        results = [scan.run(pixels) for scan in self._scans]
+        found = results[0] if len(results) == 1 else self._reconcile(results)
+        found = found.take(found.classes < len(self._labels))
+        boxes, classes = found.boxes.astype(np.float32), self._as_typed[found.classes]
+        return Detections(boxes, found.scores, classes, self.vocabulary.labels)
+
+    def run_all(self, pictures: Iterable[np.ndarray]) -> Iterator[Detections]:
+        """`run` on each picture in order, reading ahead by a bounded number."""
+        pending: deque[Future[Detections]] = deque()
+        with ThreadPoolExecutor(_IN_FLIGHT) as pool:
+            for pixels in pictures:
+                pending.append(pool.submit(self.run, pixels))
+                if len(pending) > _IN_FLIGHT:
+                    yield pending.popleft().result()
+            while pending:
+                yield pending.popleft().result()
+
+    def describe(self) -> dict[str, Any]:
+        """All that decides the results, as it is recorded in `run.json`."""
+        vocabulary, settings = self.vocabulary, self.settings
+        return {
+            "labels": list(vocabulary.labels),
+            "prompts": {label: list(words) for label, words in vocabulary.prompts.items()},
+            "negative": list(vocabulary.negatives),
+            "models": [self._describe_scan(scan) for scan in self._scans],
+            "settings": {key: getattr(settings, key) for key in ("tile", "size", "multi_label")},
+        }
+
+    def _describe_scan(self, scan: Scan) -> dict[str, Any]:
+        rows = zip(self._labels, scan.groups, scan.thresholds.tolist(), strict=False)
+        return {
+            "name": scan.model.name,
+            "checksum": scan.model.checksum,
+            "licence": scan.model.card.licence,
+            "prompts": sorted({word for group in scan.groups for word in group}),
+            "thresholds": {label: threshold for label, words, threshold in rows if words},
+            "nms_iou": scan.nms_iou,
+            "engine": scan.engine.name,
+        }
+
+    def _reconcile(self, results: list[Sightings]) -> Sightings:
+        """Across models, only a synonym or a negative prompt can take an object from a label."""
+        found = Sightings.join(results)
+        # Each model scores on its own scale, which its default threshold measures.
+        scales = [scan.model.card.threshold for scan in self._scans]
+        strength = found.scores / np.repeat(scales, [len(part.scores) for part in results])
+        rivals = np.zeros((len(self._labels) + 1,) * 2, bool)
+        rivals[-1, :-1] = rivals[:-1, -1] = True
+        limit = max(scan.nms_iou for scan in self._scans)
+        found = found.take(suppress(found.boxes, strength, found.classes, limit, rivals))
+        return found.take(np.argsort(-found.scores, kind="stable"))

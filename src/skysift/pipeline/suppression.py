@@ -1,0 +1,63 @@
+"""Non-maximum suppression that compares only the boxes that are near each other."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from skysift.boxes import iou
+
+_PAIRS_AT_ONCE = 1 << 18
+# Different labels must overlap at least this much to be one object: a rider is not the bicycle.
+_RIVAL_IOU = 0.7
+
+
+def near_pairs(
+    boxes: np.ndarray, groups: np.ndarray, least_iou: float
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Batches of index pairs: among them, once, every pair of a group with a larger IoU."""
+    if not len(boxes):
+        return
+    # Groups are laid side by side and swept from the left. A box can match only the boxes that
+    # start early enough to cover `least_iou` of its width.
+    shift = groups * (float(np.ptp(boxes[:, ::2])) + 1)
+    order = np.argsort(boxes[:, 0] + shift, kind="stable")
+    left, top, right, bottom = np.ascontiguousarray(boxes[order].T)
+    reach = right - least_iou * (right - left) + shift[order]
+    rows = np.arange(len(boxes))
+    counts = np.maximum(np.searchsorted(left + shift[order], reach) - rows - 1, 0)
+    breaks = np.flatnonzero(np.diff(np.cumsum(counts) // _PAIRS_AT_ONCE)) + 1
+    for part, repeats in zip(np.split(rows, breaks), np.split(counts, breaks), strict=True):
+        first = np.repeat(part, repeats)
+        second = np.arange(len(first)) + np.repeat(part + 1 + repeats - repeats.cumsum(), repeats)
+        meeting = (top[second] < bottom[first]) & (top[first] < bottom[second])
+        yield order[first[meeting]], order[second[meeting]]
+
+
+def suppress(
+    boxes: np.ndarray, scores: np.ndarray, classes: np.ndarray, limit: float, rivals: np.ndarray
+) -> np.ndarray:
+    """The rows that greedy suppression keeps, best first.
+
+    A box gives way to a better one of its class that overlaps it by more than `limit`, or of a
+    class that the square matrix `rivals` marks.
+    """
+    order = np.lexsort((classes, -scores))
+    boxes, classes = boxes[order], classes[order]
+    groups = np.zeros_like(classes) if rivals.any() else classes
+    edges = [np.empty((2, 0), np.intp)]
+    for first, second in near_pairs(boxes, groups, limit):
+        overlap = iou(boxes[first], boxes[second])
+        one, other = classes[first], classes[second]
+        clash = (overlap > limit) & ((one == other) | (rivals[one, other] & (overlap > _RIVAL_IOU)))
+        edges.append(np.sort([first[clash], second[clash]], axis=0))
+    better, worse = np.concatenate(edges, axis=1)
+
+    # Each round, the boxes that nothing threatens any more remove the boxes that they threaten.
+    alive = np.ones(len(order), bool)
+    while len(better):
+        threatened = np.zeros(len(order), bool)
+        threatened[worse] = True
+        alive[worse[~threatened[better]]] = False
+        standing = alive[better] & alive[worse]
+        better, worse = better[standing], worse[standing]
+    return order[alive]

@@ -1,0 +1,63 @@
+"""What runs a network, and the choice of one for a device."""
+
+import ctypes
+import platform
+import re
+import sys
+from importlib.util import find_spec
+from typing import Literal, Protocol, TypeAlias, get_args
+
+import numpy as np
+
+from skysift.errors import UsageError
+from skysift.models.model import Model
+
+Precision: TypeAlias = Literal["auto", "float", "int8"]
+Scored: TypeAlias = tuple[np.ndarray, np.ndarray]  # Boxes (..., n, 4), logits (..., n, prompts).
+
+
+class Engine(Protocol):
+    """Scores tiles. Safe to call from several threads."""
+
+    name: str
+
+    def batch_size(self, shape: tuple[int, int]) -> int:
+        """How many tiles of this width and height to pass at once."""
+
+    def run(self, tiles: np.ndarray, text: np.ndarray) -> Scored:
+        """Score uint8 `tiles` (batch, height, width, 3) against `text` (prompts, width)."""
+
+
+def check_options(device: str, precision: str) -> None:
+    """Refuse what `open_engine` could not honour."""
+    if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", device):
+        raise UsageError(f"device must be auto, cpu, cuda, cuda:N or mps, but is {device!r}")
+    if precision not in get_args(Precision):
+        raise UsageError(f"precision must be auto, float or int8, but is {precision!r}")
+    if precision == "int8":
+        raise UsageError("int8 needs a calibrated model, and this one has none: use auto or float")
+
+
+def open_engine(model: Model, device: str, precision: Precision) -> Engine:
+    """PyTorch on a GPU, and a compiled graph on a CPU."""
+    if device != "cpu" and (device != "auto" or _may_have_gpu()):
+        from skysift.runtime.eager import EagerEngine, find_gpu, prepare
+
+        if gpu := find_gpu(device):
+            return EagerEngine(prepare(model.load_network(), gpu), half=precision == "auto")
+    from skysift.runtime.compiled import CompiledEngine
+
+    return CompiledEngine(model)
+
+
+def _may_have_gpu() -> bool:
+    """Asks the driver, because asking torch takes seconds."""
+    if find_spec("torch") is None:
+        return False
+    if sys.platform == "darwin":
+        return platform.machine() == "arm64"
+    try:
+        driver = ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")
+    except OSError:
+        return False
+    return bool(driver.cuInit(0) == 0)
