@@ -1,0 +1,99 @@
+"""The folder of a training run: what it is, how far it got, and how it went."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file
+from torch import Tensor
+
+from skysift.errors import UsageError
+from skysift.files import write_json, write_text
+from skysift.models.checkpoint import FILE_NAME, write_tensors
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class Position:
+    """How far a run has come."""
+
+    step: int = 0
+    seconds: float = 0.0
+    validations: int = 0
+    best_ap: float | None = None
+    finished: bool = False
+    scaler: dict[str, Any] | None = None
+    """The state of the loss scaler, in half precision on older GPUs."""
+
+
+class RunFolder:
+    """The files of one run. All but the metrics are replaced whole or not at all."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.best = path / FILE_NAME
+        self.last = path / "last.safetensors"
+        self.curves = path / "curves.svg"
+        self._identity = path / "training.json"
+        self._state = path / "resume.safetensors"
+        self._metrics = path / "metrics.jsonl"
+
+    def claim(self, identity: dict[str, Any]) -> None:
+        """Take an empty folder, or one that holds this very run. Refuse any other."""
+        identity = json.loads(json.dumps({"format": FORMAT_VERSION, **identity}))
+        if self._identity.is_file():
+            earlier = json.loads(self._identity.read_text(encoding="utf-8"))
+            changed = _differences(earlier, identity)
+            if changed and any(path.exists() for path in (self._state, self.best, self.last)):
+                raise UsageError(
+                    f"{self.path} holds a different run ({', '.join(changed)} changed): "
+                    "choose another folder"
+                )
+        elif self.path.is_file() or any(self.path.glob("[!.]*")):
+            raise UsageError(f"{self.path} is not empty and holds no training run")
+        write_json(self._identity, identity)
+
+    def save_state(self, position: Position, tensors: dict[str, Tensor]) -> None:
+        """Store all that is needed to go on from here."""
+        header = {"format": str(FORMAT_VERSION), "position": json.dumps(asdict(position))}
+        write_tensors(self._state, tensors, header)
+
+    def load_state(self) -> tuple[Position, dict[str, Tensor]]:
+        """What `save_state` stored last; for a new run, the start and no tensors."""
+        if not self._state.is_file():
+            return Position(), {}
+        try:
+            with safe_open(self._state, "pt") as file:
+                position = Position(**json.loads(file.metadata()["position"]))
+            return position, load_file(self._state)
+        except SafetensorError as error:
+            raise UsageError(f"{self._state} is damaged, so the run cannot go on") from error
+
+    def log(self, record: dict[str, Any]) -> None:
+        """Add a line of metrics."""
+        with self._metrics.open("a", encoding="utf-8") as file:
+            file.write(json.dumps(record) + "\n")
+
+    def metrics(self) -> list[dict[str, Any]]:
+        """Every whole line of metrics."""
+        text = self._metrics.read_text(encoding="utf-8") if self._metrics.is_file() else ""
+        return [json.loads(line) for line in text.split("\n")[:-1]]
+
+    def forget_after(self, step: int) -> None:
+        """Drop the metrics of steps that were lost with a killed process."""
+        kept = (record for record in self.metrics() if record["step"] <= step)
+        write_text(self._metrics, "".join(json.dumps(record) + "\n" for record in kept))
+
+
+def _differences(first: dict[str, Any], second: dict[str, Any]) -> list[str]:
+    """Dotted keys whose values differ. A key that only a newer Skysift writes is no change."""
+    keys = []
+    for key, value in first.items():
+        if isinstance(value, dict) and value and isinstance(second.get(key), dict):
+            keys += [f"{key}.{inner}" for inner in _differences(value, second[key])]
+        elif value != second.get(key):
+            keys.append(key)
+    return keys

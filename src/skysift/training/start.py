@@ -1,0 +1,61 @@
+"""The network that a whole-network run starts from, and the card of what it becomes."""
+
+from dataclasses import replace
+
+import torch
+
+from skysift.errors import UsageError
+from skysift.models.card import Card, Sight
+from skysift.models.catalogue import open_model
+from skysift.models.embeddings import embed_prompts
+from skysift.models.family import build_network
+from skysift.models.model import Model
+from skysift.models.yolo_world.design import describe
+from skysift.training.recipe import Recipe
+from skysift.vocabulary import normalise
+
+# A model trained on crops sees pictures at their own resolution, and nothing larger than a crop.
+_CROP_SIGHT = Sight(size=1024, tile=2112, overlap=96)
+
+
+def starting_model(recipe: Recipe, prompts: list[str]) -> Model:
+    """The recipe's `model`, or else its `[network]` with seeded random weights."""
+    design = recipe.network
+    if recipe.model is not None:
+        return open_model(recipe.model)
+    if design.scale is None:
+        raise UsageError("the recipe needs a model to start from, or network.scale")
+    width = len(embed_prompts(design.text_encoder, prompts)[0])
+    card = describe(
+        design.scale, design.pinwheel or (), text_encoder=design.text_encoder, text_width=width
+    )
+    # From random weights, it learns nothing of any word outside its classes.
+    card = replace(card, closed=True, threshold=0.25)
+
+    def load_network() -> torch.nn.Module:
+        torch.manual_seed(recipe.seed)
+        return build_network(card).eval()
+
+    return Model("random weights", card, "", load_network)  # type: ignore[arg-type]
+
+
+def trained_card(card: Card, recipe: Recipe, classes: list[str]) -> Card:
+    """`card` after training on `classes`."""
+    release = recipe.release
+    inherited = {word: terms for word, terms in card.aliases.items() if set(terms) <= set(classes)}
+    given = {normalise(word): list(map(normalise, row)) for word, row in release.aliases.items()}
+    # A shipped recipe may be run on data with other classes than its aliases name.
+    aliases = inherited | {
+        word: terms for word, terms in given.items() if set(terms) <= set(classes)
+    }
+    chosen = release.model_dump(include={"licence", "threshold", "nms_iou"}, exclude_none=True)
+    fits_in_one_pass = len(classes) <= recipe.text.per_picture
+    return replace(
+        card,
+        classes=classes,
+        aliases={word: terms for word, terms in aliases.items() if word not in classes},
+        # With all its classes always in view, one word's result never depends on the others.
+        context=(classes if fits_in_one_pass else []) if card.closed else card.context,
+        sight=_CROP_SIGHT if recipe.augment.crops and not card.sight.fixed else card.sight,
+        **chosen,
+    )

@@ -1,0 +1,118 @@
+"""Whole-network training, from a recipe and a dataset to a model folder."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import torch
+from accelerate import Accelerator, DistributedDataParallelKwargs
+from pydantic import ValidationError
+
+from skysift.datasets.dataset import Dataset
+from skysift.datasets.read import read_dataset, splits_of
+from skysift.errors import UsageError
+from skysift.files import fingerprint
+from skysift.models.checkpoint import write_checkpoint
+from skysift.pipeline.settings import Settings
+from skysift.training.batches import Batches, class_prompts
+from skysift.training.recipe import Budget, Recipe, explain, read_recipe
+from skysift.training.run_folder import RunFolder
+from skysift.training.start import starting_model, trained_card
+from skysift.training.trainer import Lesson, Progress, Trainer
+from skysift.training.validation import validate
+
+
+@dataclass(frozen=True)
+class Trained:
+    """How a run ended."""
+
+    folder: Path
+    """A valid model: the weights that validated best, or the last where nothing was validated."""
+    steps: int
+    seconds: float
+    best_ap: float | None
+
+
+def train(
+    recipe: str | Path | Recipe,
+    data: str | Path,
+    out: str | Path,
+    *,
+    model: str | Path | None = None,
+    val: str | Path | None = None,
+    steps: int | None = None,
+    minutes: float | None = None,
+    progress: Progress | None = None,
+) -> Trained:
+    """Train, or go on with the same run in `out`.
+
+    `model` replaces the recipe's starting model, and `steps` or `minutes` its whole budget.
+    Without `val`, the dataset's own validation split is used if it has one.
+    """
+    recipe = _overridden(recipe, model, steps, minutes)
+    prompts = recipe.text.prompts or None
+    dataset = read_dataset(data, split="train", prompts=prompts)
+    if not any((~sample.crowd).any() for sample in dataset.samples):
+        raise UsageError(f"{data} has no labelled objects to train on")
+    val = val or (data if {"train", "val"} <= splits_of(data) else None)
+    held_out = read_dataset(val, split="val", prompts=prompts) if val else None
+
+    classes = class_prompts(dataset)
+    start = starting_model(recipe, classes)
+    card = trained_card(start.card, recipe, classes)
+    batches = Batches(dataset, recipe, card.context)
+    network = start.load_network()
+    embeddings = start.embed(classes)
+    pupil = replace(start, card=card, stored=dict(zip(classes, embeddings, strict=True)))
+
+    accelerator, folder = make_accelerator(), RunFolder(Path(out))
+    identity = {
+        "recipe": recipe.model_dump(exclude={"model"}),
+        "start": start.checksum,
+        "data": digest(dataset),
+        "validation": held_out and digest(held_out),
+        "processes": accelerator.num_processes,
+    }
+    with accelerator.main_process_first():
+        folder.claim(identity)
+
+    def save(path: Path) -> None:
+        write_checkpoint(path, card, network.state_dict(), embeddings, half=recipe.release.half)
+
+    # Scored as it was trained: on crops at full resolution, or on whole pictures.
+    view = Settings() if recipe.augment.crops else Settings(tile="off", size=recipe.augment.size)
+    scoring = replace(view, threshold=0.001, multi_label=True)
+    score = partial(validate, pupil, network, held_out, scoring) if held_out else None
+    text = torch.from_numpy(start.embed(batches.prompts))
+    lesson = Lesson(network, batches, text, len(dataset.samples), save, score)
+    position = Trainer(lesson, recipe, folder, accelerator).run(progress)
+    return Trained(folder.path, position.step, position.seconds, position.best_ap)
+
+
+def make_accelerator() -> Accelerator:
+    """One for this process's device, joined to the others under `torchrun`."""
+    # Without a GPU, accelerate would let each process train alone unless told to use the CPU.
+    cpu = not (torch.cuda.is_available() or torch.backends.mps.is_available())
+    wrapping = DistributedDataParallelKwargs(find_unused_parameters=True)
+    return Accelerator(cpu=cpu, mixed_precision="no", kwargs_handlers=[wrapping])
+
+
+def digest(dataset: Dataset) -> str:
+    """Changes with the labels, but not when the dataset is moved."""
+    samples = dataset.samples
+    rows = [fingerprint(s.path.name, s.boxes.tolist(), s.classes.tolist()) for s in samples]
+    return fingerprint(dataset.prompts, rows)
+
+
+def _overridden(
+    source: str | Path | Recipe, model: str | Path | None, steps: int | None, minutes: float | None
+) -> Recipe:
+    recipe = source if isinstance(source, Recipe) else read_recipe(source)
+    if model is not None:
+        recipe = recipe.model_copy(update={"model": str(model)})
+    if steps is None and minutes is None:
+        return recipe
+    try:
+        return recipe.model_copy(update={"budget": Budget(steps=steps, minutes=minutes)})
+    except ValidationError as error:
+        raise UsageError(explain(error)) from error

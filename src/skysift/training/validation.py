@@ -1,0 +1,27 @@
+"""Scoring a network while it trains, through the same pipeline that `evaluate` uses."""
+
+from accelerate import Accelerator
+from accelerate.utils import gather_object
+
+from skysift.datasets.dataset import Dataset
+from skysift.evaluation.coco import score_coco
+from skysift.media.photos import read_photo
+from skysift.models.family import Network
+from skysift.models.model import Model
+from skysift.pipeline.search import Search
+from skysift.pipeline.settings import Settings
+from skysift.runtime.eager import EagerEngine
+from skysift.vocabulary import Vocabulary
+
+
+def validate(
+    model: Model, network: Network, dataset: Dataset, settings: Settings, accelerator: Accelerator
+) -> dict[str, float]:
+    """COCO AP of `network`, read with `model`'s card and prompts. Processes share the pictures."""
+    route = model, EagerEngine(network)
+    search = Search(Vocabulary.parse(dataset.prompts), lambda _: route, settings)
+    own = range(accelerator.process_index, len(dataset.samples), accelerator.num_processes)
+    results = search.run_all(read_photo(dataset.samples[index].path).pixels for index in own)
+    found = dict(gather_object(list(zip(own, results, strict=True))))
+    score = score_coco(dataset, [found[index] for index in range(len(dataset.samples))])
+    return {"ap": score.ap, "ap50": score.ap50, "images": len(found)}
