@@ -10,10 +10,14 @@ _PUBLIC = {
     "Detections": "skysift.detections",
     "Detector": "skysift.pipeline.detector",
     "InputError": "skysift.errors",
+    "Settings": "skysift.pipeline.settings",
     "SkysiftError": "skysift.errors",
     "UsageError": "skysift.errors",
+    "describe_model": "skysift.models.listing",
     "evaluate": "skysift.evaluation.run",
+    "list_models": "skysift.models.listing",
     "load": "skysift.pipeline.detector",
+    "train": "skysift.training.train",
 }
 __all__ = sorted(_PUBLIC)
 
