@@ -59,6 +59,8 @@ def test_json_yaml_and_xml_from_notepad(encoding, tmp_path):
         ("1,2,3,4,1,12,0,0", "the category must be"),
         ("1,2,-3,4,1,4,0,0", "a size cannot be negative"),
         ("1,2,3,4,0.8,4,-1,-1", "the score of a true box"),
+        ("#VALUE!,2,3,4,1,4,0,0", "'#VALUE!' is not a number"),
+        ("1.204;2;3;4;1;4;0;0", "'1.204' could be 1204 or 1.204"),
         ("1,204;2;3;4;1;4;0;0", "'1,204' could be 1204 or 1.204"),
     ],
 )
@@ -82,6 +84,7 @@ def test_a_header_in_another_order_is_not_skipped(tmp_path):
         ("labels/a.txt", "1 .5 .5 .1 .1 .9", "a.txt, line 1: .* these are predictions"),
         ("labels/a.txt", "1 .1 .1 .2 .1 .2 .2 .1", "a.txt, line 1: an outline needs both"),
         ("classes.txt", "bus\n\ncar", "classes.txt, line 2: a blank line"),
+        ("classes.txt", "", "classes.txt names no class"),
         ("notes.json", '{"categories": [{"id": 0, "name": "car"}]}', "line 1: class 0 is 'bus'"),
         ("data.yaml", "val: images\nnc: 3\nnames: [bus, car]", "'nc' is 3"),
         ("data.yaml", "val: images\nnames:\n\t- bus", "data.yaml, line 3: not valid YAML"),

@@ -96,7 +96,7 @@ def yolo_roboflow(root):
 
 def yolo_from_another_machine(root):
     made.yolo(root / "valid/images", root / "valid/labels")
-    write(root / "data.yml", "val: C:\\Users\\Ana\\set\\valid\\images\ntest:\nnames: [bus, car]")
+    write(root / "data.yml", "val: C:\\Users\\Ana\\set\\Valid\\Images\ntest:\nnames: [bus, car]")
 
 
 def yolo_several_folders(root):

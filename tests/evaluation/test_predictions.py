@@ -108,6 +108,11 @@ def test_a_line_that_does_not_fit(second, cause, tmp_path):
         skysift.evaluate("set", predictions=file)
 
 
+def test_a_failed_export_is_no_score_of_zero(tmp_path):
+    with pytest.raises(UsageError, match=r"p.jsonl is empty"):
+        skysift.evaluate("set", predictions=write(tmp_path / "p.jsonl", "\n"))
+
+
 def test_coco_results_use_the_ids_of_a_coco_dataset(tmp_path):
     labels = write(tmp_path / "labels.json", json.dumps(made.coco_content()))
     image, category = list(SCENE).index, {"car": 1, "bus": 2}.get
@@ -166,3 +171,15 @@ def test_scoring_does_not_import_torch(tmp_path):
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert "hotcoco" in loaded
     assert "torch" not in loaded
+
+
+@pytest.mark.parametrize("extra", [{}, {"parts": [{"note": "}, {"}] * 9}])
+def test_long_result_lists_lose_no_row_and_place_their_errors(extra, tmp_path):
+    row = {"image_id": "a", "category_id": 4, "bbox": [1, 1, 9, 9]}
+    rows = [json.dumps(row | {"score": i} | (extra if i > 1000 else {})) for i in range(2000)]
+    file = write(tmp_path / "p.json", "[" + ",\n".join(rows) + "]\n")
+    found = skysift.evaluate("set", predictions=file).predictions.found[0]
+    assert found.scores.tolist() == list(range(2000))
+    with pytest.raises(UsageError, match=r"line 2001: \[2000\]: 'score' is missing"):
+        rows.append(json.dumps(row))
+        skysift.evaluate("set", predictions=write(file, "[" + ",\n".join(rows) + "]"))

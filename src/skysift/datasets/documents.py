@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
@@ -13,6 +13,8 @@ from skysift.errors import UsageError
 
 Shape = TypeVar("Shape")
 _GAP = re.compile(r"[\s,:]*")
+_BETWEEN_OBJECTS = re.compile(r"\}\s*,(?=\s*\{)")
+_PIECE = 50_000  # Characters.
 
 
 def read_document(path: Path, shape: TypeAdapter[Shape]) -> Shape:
@@ -20,6 +22,22 @@ def read_document(path: Path, shape: TypeAdapter[Shape]) -> Shape:
         return shape.validate_json(read_text(path))
     except ValidationError as error:
         reject(path, *explain(error))
+
+
+def read_pieces(path: Path, shape: TypeAdapter[list[Shape]]) -> Iterator[list[Shape]]:
+    """A long list of objects in pieces, which takes a fraction of the time and memory."""
+    text, start, done = read_text(path), 0, 0
+    while start < len(text):
+        cut = _BETWEEN_OBJECTS.search(text, start + _PIECE)
+        piece = text[start : cut.start() + 1] + "]" if cut else text[start:]
+        try:
+            rows = shape.validate_json("[" + piece if start else piece)
+        except ValidationError:
+            # A fault, which the whole file places rightly, or a cut inside one of the objects.
+            yield read_document(path, shape)[done:]
+            return
+        yield rows
+        start, done = cut.end() if cut else len(text), done + len(rows)
 
 
 def explain(error: ValidationError) -> tuple[Sequence[int | str], str]:

@@ -82,7 +82,7 @@ def files_under(folder: Path, suffixes: Collection[str]) -> Iterator[Path]:
 
 def child(folder: Path, name: str) -> Path:
     """`folder / name`, spelt as it is on disk."""
-    if (folder / name).exists():
+    if os.path.lexists(folder / name):
         return folder / name
     same = (entry.name for entry in entries(folder) if fold(entry.name) == fold(name))
     return folder / next(same, name)

@@ -18,7 +18,8 @@ from skysift.errors import UsageError
 # Files that were joined keep their byte-order marks, and DOS ends one with Ctrl-Z.
 _BLANKS = " \t\n\xa0\u200b\ufeff\x1a"
 _SPACED = re.compile(r'[\d."]\s+[-+.\d"]')
-_THOUSANDS = re.compile(r"[1-9]\d?,\d{3}")
+_COMMENT = re.compile("#(?![A-Z#]).*")  # But not a spreadsheet's #VALUE! or #N/A.
+_THOUSANDS = re.compile(r"[1-9][.,]\d{3}")
 
 
 def read_text(path: Path) -> str:
@@ -94,14 +95,14 @@ def _read_plain(path: Path) -> Table | None:
 def _read_untidy(path: Path, columns: Sequence[str]) -> Table:
     rows: dict[int, list[float]] = {}
     for number, line in read_lines(path):
-        line = line.partition("#")[0].rstrip(",;" + _BLANKS)
+        line = _COMMENT.sub("", line).rstrip(",;" + _BLANKS)
         if not line or line.startswith("sep="):
             continue
         fields = _fields(line)
         if not rows and _is_header(fields, columns):
             continue
         try:
-            rows[number] = [_number(field) for field in fields]
+            rows[number] = [_number(field, ";" in line) for field in fields]
         except ValueError as error:
             expected = ", ".join(columns)
             raise UsageError(f"{path}, line {number}: {error}; expected {expected}") from error
@@ -125,12 +126,13 @@ def _is_header(fields: list[str], columns: Sequence[str]) -> bool:
     )
 
 
-def _number(field: str) -> float:
+def _number(field: str, continental: bool) -> float:
+    """Where semicolons part the values, a point may be what parts thousands."""
     field = field.strip('"' + _BLANKS).replace("\u2212", "-")
-    if _THOUSANDS.fullmatch(field):
+    if _THOUSANDS.fullmatch(field) and (continental or "," in field):
+        whole, part = field[0], field[2:]
         raise ValueError(
-            f"{field!r} could be {field.replace(',', '')} or {field.replace(',', '.')}, "
-            "so write it as one of those"
+            f"{field!r} could be {whole}{part} or {whole}.{part}0, so write one of those"
         )
     with suppress(ValueError):
         if math.isfinite(value := float(field.replace(",", "."))):

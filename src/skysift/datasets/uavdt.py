@@ -57,7 +57,7 @@ def read_frames(
     table.require(
         (frames >= 1) & (frames <= _LAST_FRAME) & (frames % 1 == 0), "frames are counted from 1"
     )
-    table.require((table.values[:, 4:6] >= 0).all(axis=1), "a size cannot be negative")
+    table.require(table.values[:, 4:6].min(axis=1) >= 0, "a size cannot be negative")
     order = np.argsort(frames, kind="stable")
     numbers, starts = np.unique(frames[order].astype(int), return_index=True)
     return table, dict(zip(numbers.tolist(), np.split(order, starts)[1:], strict=True))

@@ -40,7 +40,7 @@ def read_rows(file: Path) -> Table:
         (category >= 0) & (category < len(CATEGORIES)) & (category % 1 == 0),
         "the category must be a whole number from 0 to 11",
     )
-    table.require((table.values[:, 2:4] >= 0).all(axis=1), "a size cannot be negative")
+    table.require(table.values[:, 2:4].min(axis=1) >= 0, "a size cannot be negative")
     return table
 
 

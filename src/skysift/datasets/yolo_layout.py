@@ -1,6 +1,7 @@
 """Where a YOLO dataset keeps its class names and its photos."""
 
 from dataclasses import dataclass
+from functools import reduce
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -97,7 +98,7 @@ def _places(entry: str, file: Path, content: dict[str, Any]) -> list[Path]:
         if ending != ["images"] or set(parts[:-1]) == {".."}
     ]
     places = beside + as_written if "roboflow" in content else as_written + beside
-    return list(dict.fromkeys(places))
+    return list(dict.fromkeys(reduce(child, place.parts, Path()) for place in places))
 
 
 def _from_folders(root: Path) -> Layout | None:
@@ -131,6 +132,8 @@ def _split_folders(folder: Path) -> list[Path]:
 
 def listed_names(file: Path) -> dict[int, str]:
     lines = list(read_lines(file))
+    if not lines:
+        raise UsageError(f"{file} names no class")
     for index, (number, _) in enumerate(lines, 1):
         if number != index:
             raise UsageError(

@@ -1,9 +1,8 @@
 """Predictions in COCO's forms: a list of results, or a dataset whose annotations have scores."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable
 from itertools import chain
 from pathlib import Path
-from typing import NotRequired, TypeVar
 
 import numpy as np
 from pydantic import FiniteFloat, TypeAdapter
@@ -11,12 +10,10 @@ from typing_extensions import TypedDict
 
 from skysift.datasets.build import corners
 from skysift.datasets.coco import Bbox, read_coco
-from skysift.datasets.documents import read_document, reject, where
+from skysift.datasets.documents import read_pieces, reject, where
 from skysift.errors import UsageError
 from skysift.evaluation.collector import Collector
 from skysift.media.photos import PHOTO_SUFFIXES
-
-Key = TypeVar("Key", bound=Hashable)
 
 
 class _Result(TypedDict):
@@ -24,45 +21,66 @@ class _Result(TypedDict):
     category_id: int | str
     bbox: Bbox
     score: FiniteFloat
-    file_name: NotRequired[str]
 
 
 _RESULTS = TypeAdapter(list[_Result])
 
 
+class _Column:
+    """A column of ids, as indices into its distinct values, each of which is looked up once."""
+
+    def __init__(self) -> None:
+        self.indices: dict[int | str, int] = {}
+        self._pieces: list[np.ndarray] = []
+
+    def extend(self, ids: list[int | str]) -> None:
+        for key in dict.fromkeys(ids):
+            self.indices.setdefault(key, len(self.indices))
+        self._pieces.append(np.fromiter(map(self.indices.__getitem__, ids), np.intp, len(ids)))
+
+    def translate(self, path: Path, look_up: Callable[[int | str], int]) -> np.ndarray:
+        rows, table = np.concatenate(self._pieces), []
+        for key, index in self.indices.items():
+            try:
+                table.append(look_up(key))
+            except UsageError as error:  # Finding a row's line is slow, so only an error does.
+                place = where(path, [int((rows == index).argmax())])
+                raise type(error)(f"{place}{error}") from error
+        return np.array(table, dtype=np.intp)[rows]
+
+
 def collect_list(path: Path, collector: Collector) -> None:
     """Ids are the dataset's own. Where it has none, an image id is the file's name or stem."""
-    rows, samples = read_document(path, _RESULTS), collector.dataset.samples
+    image_ids, category_ids, bboxes, score_pieces = _Column(), _Column(), [], []
+    for rows in read_pieces(path, _RESULTS):
+        image_ids.extend([row["image_id"] for row in rows])
+        category_ids.extend([row["category_id"] for row in rows])
+        bboxes.append(np.fromiter(chain.from_iterable([row["bbox"] for row in rows]), float))
+        score_pieces.append(np.array([row["score"] for row in rows]))
+    samples = collector.dataset.samples
     by_id = {str(sample.id): index for index, sample in enumerate(samples) if sample.id is not None}
-    stems = [sample.path.stem for sample in samples]
-    numbered = {str(int(stem)): stem for stem in stems if stem.isdecimal()}
-    categories = [row["category_id"] for row in rows]
-    names = _class_names(path, collector, set(map(str, set(categories))))
+    numbered = {str(int(s.path.stem)): s.path.stem for s in samples if s.path.stem.isdecimal()}
+    names = _class_names(path, collector, set(map(str, category_ids.indices)))
 
-    def image(key: int | str, row: int) -> int:
+    def image(key: int | str) -> int:
         if str(key) in by_id:
             return by_id[str(key)]
-        if "file_name" in rows[row]:
-            return collector.image(rows[row]["file_name"], "")
         if by_id and isinstance(key, int):
             raise collector.unknown(f"the image id {key}", "")
         name = numbered.get(str(key), str(key))
         return collector.image(name, "", by_stem=Path(name).suffix.lower() not in PHOTO_SUFFIXES)
 
-    def label(key: int | str, row: int) -> int:
+    def label(key: int | str) -> int:
         if str(key) not in names and str(key).isdecimal():
             known = ", ".join(f"{key} {name}" for key, name in names.items())
             raise UsageError(f": no class has the id {key}; the dataset has {known or 'no ids'}")
         return collector.label(names.get(str(key), str(key)), "")
 
-    images = _translate(path, [row["image_id"] for row in rows], image)
-    labels = _translate(path, categories, label)
-    boxes = np.fromiter(chain.from_iterable(row["bbox"] for row in rows), float, 4 * len(rows))
-    boxes, scores = corners(boxes.reshape(-1, 4)), np.array([row["score"] for row in rows])
+    images, labels = image_ids.translate(path, image), category_ids.translate(path, label)
+    boxes, scores = corners(np.concatenate(bboxes).reshape(-1, 4)), np.concatenate(score_pieces)
     order = np.argsort(images, kind="stable")
-    for index, own in enumerate(
-        np.split(order, np.searchsorted(images[order], range(1, len(samples))))
-    ):
+    starts = np.searchsorted(images[order], range(1, len(samples)))
+    for index, own in enumerate(np.split(order, starts)):
         if len(own):
             collector.add(index, boxes[own], scores[own], labels[own], str(path))
 
@@ -96,15 +114,3 @@ def _class_names(path: Path, collector: Collector, used: set[str]) -> dict[str, 
             "write each class's name as its category_id"
         )
     return shifted if used <= shifted.keys() else names
-
-
-def _translate(path: Path, keys: Sequence[Key], look_up: Callable[[Key, int], int]) -> np.ndarray:
-    """Look each distinct key up once. Finding a row's line is slow, so only an error does that."""
-    known: dict[Key, int] = {}
-    for row, key in enumerate(keys):
-        if key not in known:
-            try:
-                known[key] = look_up(key, row)
-            except UsageError as error:
-                raise type(error)(f"{where(path, [row])}{error}") from error
-    return np.fromiter(map(known.__getitem__, keys), np.intp, len(keys))

@@ -48,5 +48,5 @@ def find_mistakes(score: Score) -> Mistakes:
     confusion = np.zeros((nothing + 1, nothing + 1), dtype=int)
     np.add.at(confusion, (hits.classes, hits.classes), 1)
     np.add.at(confusion, (np.append(missed.classes, nothing)[renamed], ranked.classes), 1)
-    np.add.at(confusion, (np.delete(missed.classes, renamed[renamed >= 0]), nothing), 1)
+    np.add.at(confusion[:, nothing], np.delete(missed.classes, renamed[renamed >= 0]), 1)
     return Mistakes(thresholds, hits, false_alarms, missed, confusion)

@@ -15,6 +15,7 @@ from skysift.evaluation import coco_results, result_folders
 from skysift.evaluation.collector import Collector, Predictions
 from skysift.files import replacing
 from skysift.outputs.records import parse_record
+from skysift.outputs.visdrone import write_visdrone
 
 
 def read_predictions(path: str | Path, dataset: Dataset) -> Predictions:
@@ -48,6 +49,14 @@ def save_predictions(path: str | Path, dataset: Dataset, found: Sequence[Detecti
             file.write(json.dumps({**line, "detections": detections}) + "\n")
 
 
+def save_submission(folder: str | Path, dataset: Dataset, found: Sequence[Detections]) -> None:
+    """A result file for every picture, as VisDrone's toolkit and server take them."""
+    names = [sample.path.stem for sample in dataset.samples]
+    if len(set(names)) < len(names):
+        raise UsageError(f"images of {dataset.title} share names, which a submission cannot hold")
+    write_visdrone(Path(folder), zip(names, found, strict=True))
+
+
 def _reader_for(text: str) -> Callable[[Path, Collector], None]:
     if re.match(r"\s*\[", text):
         return coco_results.collect_list
@@ -55,7 +64,7 @@ def _reader_for(text: str) -> Callable[[Path, Collector], None]:
 
 
 def _collect_lines(path: Path, collector: Collector) -> None:
-    blocks = set()
+    blocks, number = set(), 0
     for number, line in read_lines(path):
         place = f"{path}, line {number}"
         record = parse_record(line, place)
@@ -78,3 +87,5 @@ def _collect_lines(path: Path, collector: Collector) -> None:
             image, boxes, scores, labels, place, more="window" in record and block not in blocks
         )
         blocks.add(block)
+    if not number:
+        raise UsageError(f"{path} is empty")

@@ -1,6 +1,7 @@
 """Scoring a model, or anyone's predictions, on a labelled dataset."""
 
-from collections import deque
+import logging
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,6 +20,7 @@ from skysift.evaluation.official import VEHICLE, score_uavdt, score_visdrone, wi
 from skysift.evaluation.predictions import read_predictions
 from skysift.evaluation.score import Score, check_cap
 from skysift.media.photos import read_photo
+from skysift.models.card import Sight
 from skysift.pipeline.settings import Settings
 
 if TYPE_CHECKING:
@@ -34,6 +36,8 @@ _SCORERS: dict[str, Callable[..., Score]] = {
     "uavdt": score_uavdt,
 }
 _THRESHOLD = 0.001  # AP rewards the whole ranking, so next to nothing is cut.
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,15 +114,18 @@ def evaluate(
         labelled, found = _read(predictions, candidates, protocol)
     else:
         labelled = next(candidates)
+    if not isinstance(dataset, Dataset):
+        log.info("%s", labelled.describe())
+    if predictions is None:
+        if not any(sample.has_photo for sample in labelled.samples):
+            raise UsageError(f"a model needs the images of {labelled.title}, which are missing")
         if model is None or isinstance(model, str | Path):
             from skysift.pipeline.detector import load
 
-            name = str(model or "auto")
-            model = load(name, device=device, precision=precision)
-        else:
-            name = "model"
+            model = load(model or "auto", device=device, precision=precision)
         settings = replace(settings or Settings(), multi_label=multi_label)
         found, search = _search(model, labelled, protocol, settings, progress)
+        name = " + ".join(used["name"] for used in search["models"])
     cap = [max_detections] if max_detections else []
     return Evaluation(
         name, _SCORERS[protocol](labelled, found.found, *cap), labelled, found, search
@@ -128,7 +135,7 @@ def evaluate(
 def _candidates(
     source: str | Path | Dataset, split: Split | None, prompts: Mapping[str, str], more: bool
 ) -> Iterator[Dataset]:
-    """What to score on, narrowest first. Predictions need no photos, and may span all splits."""
+    """What to score on, narrowest first. With `more`, also labels whose photos are missing."""
     if isinstance(source, Dataset):
         yield replace(source, prompts=prompts_for(source.classes, source.prompts | dict(prompts)))
         return
@@ -137,7 +144,9 @@ def _candidates(
     if 0 < len(at_hand) < len(dataset.samples):
         yield replace(dataset, samples=at_hand)
     yield dataset
-    if split is None and dataset.split != "all" and "all" in splits_of(source):
+    # UAVDT keeps all its sequences in one folder, and results say which ones they are for.
+    if split is None and dataset.format == "uavdt" and "train" in splits_of(source):
+        yield read_dataset(source, split="train", prompts=prompts, need_photos=False)
         yield read_dataset(source, split="all", prompts=prompts, need_photos=False)
 
 
@@ -183,4 +192,20 @@ def _search(
         found[index] = result[np.argsort(-result.scores, kind="stable")]
         if progress:
             progress(index + 1, len(found))
-    return Predictions(found, [], failed), search.describe()
+    described = search.describe()
+    if [used["name"] for used in described["models"]] == [detector.model.name]:
+        described["views"] = _views(dataset, detector.model.card.sight, settings)
+    return Predictions(found, [], failed), described
+
+
+def _views(dataset: Dataset, sight: Sight, settings: Settings) -> str:
+    """The input size that `settings` come to for the commonest size of picture."""
+    from skysift.pipeline.tiling import plan
+
+    sizes = Counter((sample.width, sample.height) for sample in dataset.samples)
+    width, height = sizes.most_common(1)[0][0]
+    levels = [
+        f"{len(level.windows)} of {level.shape[0]}x{level.shape[1]} at scale {level.scale:.3g}"
+        for level in plan(width, height, sight, settings)
+    ]
+    return f"a {width}x{height} image is fed as {' and '.join(levels)}"

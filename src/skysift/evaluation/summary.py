@@ -25,8 +25,14 @@ def input_of(evaluation: Evaluation) -> str:
     """How the pictures were fed to the model."""
     if evaluation.search is None:
         return "predictions from a file, which does not say how they were made"
-    settings = evaluation.search.get("settings", {})
-    return ", ".join(f"{key.replace('_', ' ')} {value}" for key, value in settings.items())
+    search, settings = evaluation.search, evaluation.search["settings"]
+    parts = [f"tile {settings['tile']}", f"size {settings['size'] or 'auto'}"]
+    for used in search["models"]:
+        lowest, highest = (end(used["thresholds"].values()) for end in (min, max))
+        parts.append(f"threshold {lowest:.3g}" + (f" to {highest:.3g}" if highest > lowest else ""))
+        parts += [f"NMS IoU {used['nms_iou']:g}", used["engine"]]
+    parts.append("every fitting label" if settings["multi_label"] else "one label per object")
+    return "; ".join(filter(None, [", ".join(dict.fromkeys(parts)), search.get("views")]))
 
 
 def prompts_of(evaluation: Evaluation) -> str:

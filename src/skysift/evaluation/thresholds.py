@@ -37,6 +37,8 @@ def save_thresholds(
     path: str | Path, thresholds: Mapping[str, float], prompts: Mapping[str, str] | None = None
 ) -> None:
     """`prompts` lets a class be asked for by its prompt as well as by its name."""
+    if not thresholds:
+        raise UsageError("no threshold can be fitted, since no object was found")
     if not all(0 <= value <= 1 for value in thresholds.values()):
         raise UsageError("thresholds need scores from 0 to 1, and these predictions have others")
     content = {"thresholds": dict(thresholds), "prompts": dict(prompts or {})}
