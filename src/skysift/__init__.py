@@ -11,12 +11,14 @@ _PUBLIC = {
     "Detector": "skysift.pipeline.detector",
     "InputError": "skysift.errors",
     "Settings": "skysift.pipeline.settings",
+    "LocateOptions": "skysift.geo.options",
     "SkysiftError": "skysift.errors",
     "UsageError": "skysift.errors",
     "describe_model": "skysift.models.listing",
     "evaluate": "skysift.evaluation.run",
     "list_models": "skysift.models.listing",
     "load": "skysift.pipeline.detector",
+    "locate_run": "skysift.jobs.locate",
     "train": "skysift.training.train",
 }
 __all__ = sorted(_PUBLIC)

@@ -65,6 +65,24 @@ def read_photo(path: str | os.PathLike[str]) -> Photo:
     return Photo(show(photo.pixels, orientation), photo.stretch)
 
 
+def read_preview(path: str | os.PathLike[str], pixels: int) -> np.ndarray:
+    """The picture in grey as a viewer shows it, shrunk quickly to no less than about `pixels`."""
+    import cv2
+
+    header = read_header(path)
+    shrink = max(1, int((header.size[0] * header.size[1] / pixels) ** 0.5))
+    width, height = (max(1, side // shrink) for side in header.size)
+    try:
+        grey = simplejpeg.decode_jpeg(
+            Path(path).read_bytes(), "GRAY", min_width=width, min_height=height
+        )
+        grey = show(grey[..., 0], header.orientation)
+    except ValueError:  # not a plain JPEG
+        grey = cv2.cvtColor(read_photo(path).pixels, cv2.COLOR_RGB2GRAY)
+    size = shown_size((width, height), header.orientation)
+    return cv2.resize(grey, size, interpolation=cv2.INTER_AREA)
+
+
 def photo_size(path: str | os.PathLike[str]) -> tuple[int, int]:
     """The width and height as a viewer shows them, from the header alone."""
     header = read_header(path)

@@ -1,0 +1,1 @@
+"""Pixels to places on the ground, and sightings to objects."""

@@ -1,0 +1,1 @@
+"""Whole jobs: from the sources that a user names to an output folder."""

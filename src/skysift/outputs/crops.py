@@ -1,0 +1,88 @@
+"""A small picture of each object, from the source that shows it best."""
+
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import cv2
+import numpy as np
+import simplejpeg
+
+from skysift.errors import InputError
+from skysift.geo.objects import GroundObject
+from skysift.media.bands import choose_stretch, read_bands, to_rgb
+from skysift.media.photos import open_raster, read_photo
+
+_LONGEST_SIDE = 320
+_NAME = re.compile(r"object-\d+\.jpg")
+
+Crops = Iterator[tuple[GroundObject, np.ndarray]]
+
+
+def write_crops(
+    folder: Path,
+    objects: Sequence[GroundObject],
+    directory: Path,
+    kinds: Mapping[str, str],
+    progress: Callable[[int, int], None],
+) -> None:
+    """Fill `folder/crops` and set each object's `crop`, reading each source once."""
+    by_source = defaultdict(list)
+    for found in objects:
+        by_source[found.sources[0]].append(found)
+    for done, (source, shown) in enumerate(by_source.items(), 1):
+        (folder / "crops").mkdir(exist_ok=True)
+        with suppress(InputError):  # the position still stands without its picture
+            for found, pixels in _READERS[kinds[source]](directory / source, shown):
+                if pixels.size:
+                    found.crop = f"crops/object-{found.id}.jpg"
+                    (folder / found.crop).write_bytes(_encode(pixels))
+        progress(done, len(by_source))
+
+
+def remove_old_crops(folder: Path, objects: Sequence[GroundObject]) -> None:
+    """Delete the crops of an earlier pass that no object names any more."""
+    current = {found.crop for found in objects}
+    for path in (folder / "crops").glob("*.jpg"):
+        if _NAME.fullmatch(path.name) and f"crops/{path.name}" not in current:
+            path.unlink()
+
+
+def _encode(pixels: np.ndarray) -> bytes:
+    if (scale := _LONGEST_SIDE / max(pixels.shape[:2])) < 1:
+        size = [max(1, round(side * scale)) for side in pixels.shape[1::-1]]
+        pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+    return simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), 88)
+
+
+def _around(box: Sequence[float], shape: tuple[int, ...]) -> tuple[slice, slice]:
+    """Rows and columns of the box with enough of its surroundings to judge it by."""
+    x1, y1, x2, y2 = box
+    margin = max(0.25 * max(x2 - x1, y2 - y1), 16)
+    top, bottom = np.clip([y1 - margin, y2 + margin], 0, shape[0]).astype(int).tolist()
+    left, right = np.clip([x1 - margin, x2 + margin], 0, shape[1]).astype(int).tolist()
+    return slice(top, bottom), slice(left, right)
+
+
+def _from_photo(path: Path, objects: list[GroundObject]) -> Crops:
+    pixels = read_photo(path).pixels
+    for found in objects:
+        yield found, pixels[_around(found.box, pixels.shape)]
+
+
+def _from_map(path: Path, objects: list[GroundObject]) -> Crops:
+    with open_raster(path) as dataset:
+        for found in sorted(objects, key=lambda found: found.box[1]):
+            window = [(part.start, part.stop) for part in _around(found.box, dataset.shape)]
+            samples, valid = read_bands(dataset, window=window)
+            stretch = None if samples.dtype == np.uint8 else choose_stretch(samples, valid)
+            yield found, to_rgb(samples, stretch, valid)
+
+
+def _from_video(path: Path, objects: list[GroundObject]) -> Crops:
+    yield from ()
+
+
+_READERS = {"photo": _from_photo, "map": _from_map, "video": _from_video}
