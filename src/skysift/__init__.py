@@ -15,6 +15,7 @@ _PUBLIC = {
     "SkysiftError": "skysift.errors",
     "UsageError": "skysift.errors",
     "describe_model": "skysift.models.listing",
+    "detect_files": "skysift.jobs.detect",
     "evaluate": "skysift.evaluation.run",
     "list_models": "skysift.models.listing",
     "load": "skysift.pipeline.detector",
