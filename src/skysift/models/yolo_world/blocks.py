@@ -85,9 +85,9 @@ class TextGate(nn.Module):
     def forward(self, x: Tensor, text: Tensor) -> Tensor:
         """Gate `x` (batch, width, rows, columns) by `text` (batch or 1, prompts, text width)."""
         guides = self.guide(text) / math.sqrt(HEAD_WIDTH)
-        guides = guides.unflatten(2, (self.heads, HEAD_WIDTH)).permute(0, 2, 3, 1)
+        guides = guides.reshape(len(text), -1, self.heads, HEAD_WIDTH).permute(0, 2, 3, 1)
         # Channels last is how both PyTorch and the engines hold `x`, so these are not copies.
-        cells = x.permute(0, 2, 3, 1).flatten(1, 2).unflatten(2, (self.heads, HEAD_WIDTH))
+        cells = x.permute(0, 2, 3, 1).reshape(len(x), -1, self.heads, HEAD_WIDTH)
         best = (cells.transpose(1, 2) @ guides).amax(3).transpose(1, 2)
         gate = torch.sigmoid(best + self.bias.to(best.dtype))
         value = self.value(x).permute(0, 2, 3, 1)

@@ -68,7 +68,7 @@ class YoloWorld(Network):
         levels = self.pyramid(pixels, text)
         outputs = [head(level, text) for head, level in zip(self.heads, levels, strict=True)]
         cells = torch.cat([_cells(x, stride) for x, stride in zip(levels, STRIDES, strict=True)])
-        sides = torch.cat([sides for sides, _ in outputs], 1).unflatten(2, (4, BINS))
+        sides = torch.cat([sides for sides, _ in outputs], 1).reshape(len(pixels), -1, 4, BINS)
         logits = torch.cat([logits for _, logits in outputs], 1)
         return Prediction(sides, logits.float(), cells[:, :2], cells[:, 2:])
 
