@@ -4,7 +4,7 @@
 
 The labels are real VisDrone annotations from SKYSIFT_DATA, repeated to 548 images. Each image gets
 500 detections: jittered copies of its boxes, and strays. Every case runs in a process of its own,
-so that its peak memory is its own; times leave out imports.
+so that its peak memory is its own; times are processor seconds of all threads, without imports.
 """
 
 import argparse
@@ -87,12 +87,12 @@ def prepare(source, folder, count):
 
 
 def ours(labels, results, protocol):
-    start = time.perf_counter()
+    start = time.process_time()
     dataset = read_dataset(labels)
     found = read_predictions(results, dataset).found
-    loaded = time.perf_counter()
+    loaded = time.process_time()
     ap = SCORERS[protocol](dataset, found).ap
-    return loaded - start, time.perf_counter() - loaded, peak_megabytes(), ap
+    return loaded - start, time.process_time() - loaded, peak_megabytes(), ap
 
 
 def peer(labels, results):
@@ -100,16 +100,16 @@ def peer(labels, results):
     from pycocotools.cocoeval import COCOeval
 
     with contextlib.redirect_stdout(io.StringIO()):
-        start = time.perf_counter()
+        start = time.process_time()
         truth = COCO(labels)
         run = COCOeval(truth, truth.loadRes(str(results)), "bbox")
-        loaded = time.perf_counter()
+        loaded = time.process_time()
         run.params.maxDets = [1, 10, 100, 500]
         run.evaluate()
         run.accumulate()
     precision = run.eval["precision"][..., 0, -1]
     ap = precision[precision >= 0].mean()
-    return loaded - start, time.perf_counter() - loaded, peak_megabytes(), ap
+    return loaded - start, time.process_time() - loaded, peak_megabytes(), ap
 
 
 def peak_megabytes():

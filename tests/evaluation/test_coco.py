@@ -98,6 +98,12 @@ def test_equals_pycocotools_on_real_visdrone(data):
     check(dataset, made.noisy(dataset, 0))
 
 
+def test_matching_in_blocks_changes_nothing(monkeypatch):
+    monkeypatch.setattr("skysift.evaluation.matching._ROWS_AT_ONCE", 30)
+    monkeypatch.setattr("skysift.evaluation.matching._PAIRS_AT_ONCE", 7)
+    check(*made.crowded(0, images=20))
+
+
 def test_the_cap_is_the_one_asked_for():
     rows = [("car", 20 * (i % 20), 20 * (i // 20), 10, 10) for i in range(200)]
     dataset, perfect = made.memory(rows), [made.found(*((*row, 0.9) for row in rows))]

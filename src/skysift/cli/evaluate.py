@@ -149,8 +149,11 @@ def _print_tables(results: list["Evaluation"], differences: list["Difference"]) 
     names = [result.name for result in results]
     images = f"{len(first.dataset.samples):,} images"
     print(f"{first.dataset.title}, {images}. {summary.protocol_of(first.score)}.")
-    print(f"Prompts: {summary.prompts_of(first)}")
-    print(*(f"{result.name}: {summary.input_of(result)}\n" for result in results), sep="")
+    for result in results:
+        print(f"{result.name}: {summary.input_of(result)}")
+    for prompts in dict.fromkeys(map(summary.prompts_of, results)):
+        print(f"Prompts: {prompts}")
+    print()
     rows = [(title, *map(summary.figure, row)) for title, row in summary.headline(scores).items()]
     print_table(("", *names), rows)
     print()

@@ -1,6 +1,7 @@
 """COCO-style average precision, from hotcoco."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import hotcoco
 import numpy as np
@@ -9,7 +10,7 @@ from skysift.datasets.build import extents
 from skysift.datasets.dataset import Dataset
 from skysift.detections import Detections
 from skysift.evaluation.matching import IOUS, match
-from skysift.evaluation.precision import Rules
+from skysift.evaluation.precision import RECALLS, Rules
 from skysift.evaluation.score import ClassScore, Score, check_cap, require_targets
 from skysift.evaluation.tables import (
     UNSCORED,
@@ -77,9 +78,23 @@ def _run(
     dataset: Dataset, truths: Truths, found: Found, caps: list[int]
 ) -> tuple[np.ndarray, np.ndarray]:
     """Precision by (IoU, recall, class, size, cap) and recall by (IoU, class, size, cap)."""
+    classes, sizes = len(dataset.classes), 4
+    precision = np.full((len(IOUS), len(RECALLS), classes, sizes, len(caps)), -1.0)
+    recall = np.full((len(IOUS), classes, sizes, len(caps)), -1.0)
+    # Classes are independent, and hotcoco needs about 600 bytes for each detection that it holds.
+    for index in np.unique(truths.classes).tolist():
+        own = truths[truths.classes == index], found[found.classes == index]
+        tables = _run_class(*own, index, caps)
+        precision[:, :, index] = np.asarray(tables["precision"])[:, :, 0]
+        recall[:, index] = np.asarray(tables["recall"])[:, 0]
+    return precision, recall
+
+
+def _run_class(truths: Truths, found: Found, index: int, caps: list[int]) -> dict[str, Any]:
+    images = np.union1d(truths.images, found.images).tolist()
     truth = hotcoco.COCO.from_arrays(
-        [{"id": i, "width": s.width, "height": s.height} for i, s in enumerate(dataset.samples)],
-        [{"id": index, "name": name} for index, name in enumerate(dataset.classes)],
+        [{"id": image, "width": 1, "height": 1} for image in images],  # Boxes need no size.
+        [{"id": index, "name": str(index)}],
         truths.images,
         truths.classes,
         extents(truths.boxes),
@@ -91,9 +106,7 @@ def _run(
     run.params.max_dets = caps  # The whole list: a change to one item is silently lost.
     run.evaluate()
     run.accumulate()
-    tables = run.eval
-    assert tables is not None
-    return np.asarray(tables["precision"]), np.asarray(tables["recall"])
+    return run.eval or {}
 
 
 def _mean(precision: np.ndarray) -> float | None:

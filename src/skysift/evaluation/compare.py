@@ -74,8 +74,8 @@ class Rescorer:
 
     def __init__(self, score: Score) -> None:
         matches, self.rules = score.matches, score.rules
-        classes = len(score.dataset.classes)
-        self.counts = precision.wanted(matches, self.rules, len(score.dataset.samples), classes)
+        images, classes = len(score.dataset.samples), len(score.dataset.classes)
+        self.counts = precision.wanted(matches.truths, self.rules, images, classes)
         self.classes = {}
         for index in np.flatnonzero(self.counts.any(axis=0)).tolist():
             rows = precision.class_rows(matches, index)

@@ -12,7 +12,8 @@ from skysift.evaluation.tables import Found, Rows, Truths
 
 FALSE, ABSORBED = -1, -2
 IOUS = np.linspace(0.5, 0.95, 10)
-_PAIRS_AT_ONCE = 100_000
+_ROWS_AT_ONCE = 20_000
+_PAIRS_AT_ONCE = 50_000
 _COLUMNS = 1 << 24  # Room for every pixel column of one picture and class in a sort key.
 
 
@@ -40,20 +41,36 @@ def match(truths: Truths, found: Found, ious: np.ndarray) -> Matches:
     """Each detection in turn claims the free true box that it overlaps most. `ious` start at 0.5.
 
     Failing that, a crowd absorbs any detection that it covers by as much as the threshold.
+    Both tables must be in order of picture.
     """
-    found = found[np.lexsort((-found.scores, found.classes))]
+    order = np.lexsort((-found.scores, found.classes))
+    ranks = np.empty_like(order)
+    ranks[order] = np.arange(len(order))
+    claims = np.full((len(ious), len(found)), FALSE, dtype=np.int32)
+    # A few pictures at a time, so that the work stays in the processor's cache.
+    firsts = [*np.unique(found.images[::_ROWS_AT_ONCE]).tolist(), found.images.max(initial=0) + 1]
+    for images in pairwise(firsts):
+        rows, own = (slice(*np.searchsorted(table.images, images)) for table in (found, truths))
+        best_first = rows.start + np.argsort(ranks[rows])
+        places = ranks[best_first]
+        for row, local in zip(claims, _match(truths[own], found[best_first], ious), strict=True):
+            settled = np.flatnonzero(local != FALSE)
+            row[places[settled]] = local[settled] + own.start * (local[settled] >= 0)
+    return Matches(truths, found[order], ious, claims)
+
+
+def _match(truths: Truths, found: Found, ious: np.ndarray) -> Iterator[np.ndarray]:
+    """The claims at each threshold, of detections that are listed in their turn."""
     targets = np.flatnonzero(~truths.crowd)
     pairs = _overlapping(found, truths[targets])
     # Each detection's best box first; of equals the last, as the reference toolkits have it.
     order = np.lexsort((-pairs.truth, -pairs.overlap, pairs.found))
     pairs = Pairs(pairs.found[order], targets[pairs.truth[order]], pairs.overlap[order])
     covered = _covered(found, truths[truths.crowd])
-    claims = np.full((len(ious), len(found)), FALSE, dtype=np.int32)
-    for row, iou in zip(claims, ious, strict=True):
-        row[covered >= iou] = ABSORBED
-        close = pairs.overlap >= iou
-        _claim(pairs.found[close], pairs.truth[close], len(truths), row)
-    return Matches(truths, found, ious, claims)
+    for iou in ious:
+        claims, close = np.where(covered >= iou, ABSORBED, FALSE), pairs.overlap >= iou
+        _claim(pairs.found[close], pairs.truth[close], len(truths), claims)
+        yield claims
 
 
 def _claim(found: np.ndarray, truth: np.ndarray, truths: int, claims: np.ndarray) -> None:

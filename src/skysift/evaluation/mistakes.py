@@ -38,10 +38,11 @@ def find_mistakes(score: Score) -> Mistakes:
     hits, false_alarms, missed = found[claims >= 0], found[claims == FALSE], truths[unclaimed]
 
     # A false alarm on a missed object of another class is that object under the wrong name.
-    ranked = false_alarms[np.argsort(-false_alarms.scores, kind="stable")]
+    listed = false_alarms[np.argsort(false_alarms.images, kind="stable")]
+    ranked = listed[np.argsort(-listed.scores, kind="stable")]
     (renamed,) = match(
         replace(missed, classes=np.zeros_like(missed.classes)),
-        replace(ranked, classes=np.zeros_like(ranked.classes)),
+        replace(listed, classes=np.zeros_like(listed.classes)),
         np.array([score.loosest_iou]),
     ).claims
     nothing = len(names)

@@ -94,9 +94,8 @@ def _masked(dataset: Dataset, *tables: Rows) -> list[np.ndarray]:
 
     The mask is painted on the grid that the regions' edges make, not pixel by pixel.
     """
-    boxes = [_whole_pixels(table.boxes) for table in tables]
     starts = [table.starts(len(dataset.samples)) for table in tables]
-    covered = [np.zeros(len(table)) for table in tables]
+    hidden = [np.zeros(len(table), dtype=bool) for table in tables]
     for index, sample in enumerate(dataset.samples):
         if not len(sample.ignored):
             continue
@@ -108,12 +107,13 @@ def _masked(dataset: Dataset, *tables: Rows) -> list[np.ndarray]:
         mask = np.zeros((len(y) - 1, len(x) - 1))
         for (left, right), (top, bottom) in zip(columns.tolist(), lines.tolist(), strict=True):
             mask[top:bottom, left:right] = 1
-        for own, start, counts in zip(boxes, starts, covered, strict=True):
+        for table, start, gone in zip(tables, starts, hidden, strict=True):
             rows = slice(start[index], start[index + 1])
-            across = np.diff(np.clip(x, own[rows, 0:1], own[rows, 2:3]))
-            down = np.diff(np.clip(y, own[rows, 1:2], own[rows, 3:4]))
-            counts[rows] = np.einsum("nx,nx->n", down @ mask, across)
-    return [2 * counts >= area(own) for own, counts in zip(boxes, covered, strict=True)]
+            boxes = _whole_pixels(table.boxes[rows])
+            across = np.diff(np.clip(x, boxes[:, 0:1], boxes[:, 2:3]))
+            down = np.diff(np.clip(y, boxes[:, 1:2], boxes[:, 3:4]))
+            gone[rows] = 2 * np.einsum("nx,nx->n", down @ mask, across) >= area(boxes)
+    return hidden
 
 
 def _inside_a_region(dataset: Dataset, table: Rows) -> np.ndarray:
@@ -146,8 +146,12 @@ def _by_class(matches: Matches, totals: np.ndarray) -> np.ndarray:
 
 
 def _recall(matches: Matches, rules: Rules, totals: np.ndarray) -> np.ndarray:
-    hits = (matches.claims[rules.headline] >= 0).sum(axis=0) / len(rules.headline)
-    return np.bincount(matches.found.classes, hits, len(totals)) / np.maximum(totals, 1)
+    hits = np.zeros(len(totals))
+    for threshold in rules.headline:
+        hits += np.bincount(
+            matches.found.classes[matches.claims[threshold] >= 0], None, len(totals)
+        )
+    return hits / len(rules.headline) / np.maximum(totals, 1)
 
 
 def _summarise(
@@ -155,21 +159,22 @@ def _summarise(
 ) -> Score:
     cap, matches = list(by_cap.items())[-1]
     shape = len(dataset.samples), len(dataset.classes)
-    counts = precision.wanted(matches, rules, *shape)
+    counts = precision.wanted(matches.truths, rules, *shape)
     totals, weights = counts.sum(axis=0), precision.class_weights(counts, rules)
     require_targets(dataset, totals)
     by_class = _by_class(matches, totals)
     recalls = {limit: _recall(own, rules, totals) for limit, own in by_cap.items()}
 
     def ap_of(size: str) -> float | None:
-        sized = precision.of_size(matches, size)
+        sized = matches.truths[precision.is_of_size(matches.truths.areas, size)]
         own = precision.wanted(sized, rules, *shape)
         if not own.any():
             return None
-        by_iou = np.average(
-            _by_class(sized, own.sum(axis=0)), 0, precision.class_weights(own, rules)
-        )
-        return rules.figures(by_iou)[0]
+        areas = [
+            precision.area_by_size(matches, rules, index, size, total)
+            for index, total in enumerate(own.sum(axis=0).tolist())
+        ]
+        return float(np.average(areas, 0, precision.class_weights(own, rules)))
 
     loosest = matches.claims[rules.headline[0]]
     classes = {

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from skysift.evaluation.matching import ABSORBED, FALSE, Matches
+from skysift.evaluation.tables import Truths
 
 RECALLS = np.linspace(0, 1, 101)
 SIZES = {"small": (0, 32**2), "medium": (32**2, 96**2), "large": (96**2, 1e10)}
@@ -57,9 +58,9 @@ def ranking(claims: np.ndarray) -> Ranking:
     return Ranking(np.flatnonzero(claims >= 0), np.flatnonzero(claims == ABSORBED))
 
 
-def wanted(matches: Matches, rules: Rules, images: int, classes: int) -> np.ndarray:
+def wanted(truths: Truths, rules: Rules, images: int, classes: int) -> np.ndarray:
     """(images, classes) the number of boxes that recall is a share of."""
-    truths = matches.truths if rules.crowds_count else matches.truths[~matches.truths.crowd]
+    truths = truths if rules.crowds_count else truths[~truths.crowd]
     counts = np.bincount(truths.images * classes + truths.classes, minlength=images * classes)
     return counts.reshape(images, classes)
 
@@ -82,14 +83,22 @@ def sampled(claims: np.ndarray, total: int) -> np.ndarray:
     return np.append(precision, 0)[np.searchsorted(recall, RECALLS)]
 
 
-def of_size(matches: Matches, size: str) -> Matches:
-    """Only the true boxes of one size, their hits, and the false alarms of that size."""
+def area_by_size(matches: Matches, rules: Rules, index: int, size: str, total: int) -> float:
+    """One class's headline AP over the objects of one size, and the false alarms of that size."""
+    rows = class_rows(matches, index)
+    fits = is_of_size(matches.found.areas[rows], size)
+    fitting_so_far, area = fits.cumsum(), 0.0
+    for threshold in rules.headline:
+        settled = np.flatnonzero(matches.claims[threshold, rows] != FALSE)
+        claims = matches.claims[threshold, rows][settled]
+        false_alarms = fitting_so_far[settled] - fits[settled].cumsum()
+        hits = np.flatnonzero(claims >= 0)
+        hits = hits[is_of_size(matches.truths.areas[claims[hits]], size)]
+        right = np.arange(1, len(hits) + 1)
+        area += envelope(right / (right + false_alarms[hits])).sum()
+    return area / max(total, 1) / len(rules.headline)
+
+
+def is_of_size(areas: np.ndarray, size: str) -> np.ndarray:
     low, high = SIZES[size]
-    fitting = (matches.truths.areas >= low) & (matches.truths.areas <= high)
-    fits = (matches.found.areas >= low) & (matches.found.areas <= high)
-    # The last two places serve the claims `ABSORBED` and `FALSE`, which index from the end.
-    renumbered = np.append(np.where(fitting, fitting.cumsum() - 1, ABSORBED), [ABSORBED, FALSE])
-    rows = np.flatnonzero(fits | (matches.claims >= 0).any(axis=0))
-    claims = renumbered.astype(np.int32)[matches.claims[:, rows]]
-    claims[(claims == FALSE) & ~fits[rows]] = ABSORBED
-    return Matches(matches.truths[fitting], matches.found[rows], matches.ious, claims)
+    return (areas >= low) & (areas <= high)

@@ -4,11 +4,12 @@ import json
 import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from skysift.datasets.dataset import Dataset
-from skysift.datasets.text import read_lines, read_text
+from skysift.datasets.text import read_json, read_lines, read_text
 from skysift.detections import Detections
 from skysift.errors import UsageError
 from skysift.evaluation import coco_results, result_folders
@@ -21,15 +22,20 @@ from skysift.outputs.visdrone import write_visdrone
 def read_predictions(path: str | Path, dataset: Dataset) -> Predictions:
     """One `Detections` per sample. An unknown picture or class is an error."""
     path, collector = Path(path), Collector(dataset)
+    if not path.exists():
+        raise UsageError(f"there are no predictions at {path}: no such file or folder")
     if (path / "detections.jsonl").is_file():
         path /= "detections.jsonl"
-    if path.is_dir() or path.suffix.lower() == ".txt":
-        result_folders.collect(path, collector)
-    elif path.suffix.lower() in (".jsonl", ".ndjson"):
-        _collect_lines(path, collector)
-    else:
-        _reader_for(read_text(path))(path, collector)
+    _reader_for(path)(path, collector)
     return collector.finish()
+
+
+def read_search(path: str | Path) -> dict[str, Any] | None:
+    """The model, prompts and settings behind predictions, where `detect` has recorded them."""
+    path = Path(path)
+    file = (path.parent if path.name == "detections.jsonl" else path) / "run.json"
+    run, keys = read_json(file) if file.is_file() else {}, ("prompts", "models", "settings")
+    return {key: run[key] for key in keys} if all(key in run for key in keys) else None
 
 
 def save_predictions(path: str | Path, dataset: Dataset, found: Sequence[Detections]) -> None:
@@ -57,10 +63,15 @@ def save_submission(folder: str | Path, dataset: Dataset, found: Sequence[Detect
     write_visdrone(Path(folder), zip(names, found, strict=True))
 
 
-def _reader_for(text: str) -> Callable[[Path, Collector], None]:
-    if re.match(r"\s*\[", text):
-        return coco_results.collect_list
-    return coco_results.collect_dataset if '"annotations"' in text else _collect_lines
+def _reader_for(path: Path) -> Callable[[Path, Collector], None]:
+    if path.is_dir() or path.suffix.lower() == ".txt":
+        return result_folders.collect
+    if path.suffix.lower() in (".jsonl", ".ndjson"):
+        return _collect_lines
+    with path.open("rb") as file:
+        if re.match(rb"[^{]*\[", file.read(1000)):
+            return coco_results.collect_list
+    return coco_results.collect_dataset if '"annotations"' in read_text(path) else _collect_lines
 
 
 def _collect_lines(path: Path, collector: Collector) -> None:

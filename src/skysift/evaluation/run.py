@@ -17,7 +17,7 @@ from skysift.errors import InputError, UsageError
 from skysift.evaluation.coco import score_coco
 from skysift.evaluation.collector import Predictions, UnknownImage
 from skysift.evaluation.official import VEHICLE, score_uavdt, score_visdrone, with_vehicle
-from skysift.evaluation.predictions import read_predictions
+from skysift.evaluation.predictions import read_predictions, read_search
 from skysift.evaluation.score import Score, check_cap
 from skysift.media.photos import read_photo
 from skysift.models.card import Sight
@@ -49,7 +49,14 @@ class Evaluation:
     dataset: Dataset
     predictions: Predictions
     search: dict[str, Any] | None
-    """The model, its prompts and its settings; None for predictions from a file."""
+    """The model, its prompts and its settings; None for a file that does not record them."""
+
+    @property
+    def prompts(self) -> dict[str, str]:
+        """What the model was asked for; where that is not known, what labels were matched by."""
+        if self.search is None:
+            return self.dataset.prompts
+        return {label: "|".join(words) for label, words in self.search["prompts"].items()}
 
     @property
     def warnings(self) -> list[str]:
@@ -72,7 +79,7 @@ class Evaluation:
             **self.score.to_json(),
             "dataset": {"name": dataset.name, "format": dataset.format, "split": dataset.split}
             | dataset.counts(),
-            "prompts": dataset.prompts,
+            "prompts": self.prompts,
             "size": settings.get("size"),
             "tile": settings.get("tile"),
             "search": self.search,
@@ -110,7 +117,7 @@ def evaluate(
     check_cap(max_detections)
     candidates = _candidates(dataset, split, prompts or {}, more=predictions is not None)
     if predictions is not None:
-        name, search = str(predictions), None
+        name, search = str(predictions), read_search(predictions)
         labelled, found = _read(predictions, candidates, protocol)
     else:
         labelled = next(candidates)

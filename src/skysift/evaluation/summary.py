@@ -36,7 +36,7 @@ def input_of(evaluation: Evaluation) -> str:
 
 
 def prompts_of(evaluation: Evaluation) -> str:
-    pairs = evaluation.dataset.prompts.items()
+    pairs = evaluation.prompts.items()
     return ", ".join(name if name == prompt else f"{name}={prompt}" for name, prompt in pairs)
 
 

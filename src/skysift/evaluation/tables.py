@@ -19,7 +19,7 @@ UNSCORED = -1
 
 @dataclass(frozen=True, eq=False)
 class Rows:
-    """Boxes in order of picture, then as given. Indexing by a mask or index array selects rows."""
+    """Boxes, each with its picture and class. Indexing by a mask or index array selects rows."""
 
     images: np.ndarray
     classes: np.ndarray
@@ -30,10 +30,12 @@ class Rows:
         return len(self.images)
 
     def __getitem__(self, rows: np.ndarray | slice) -> Self:
+        if isinstance(rows, np.ndarray) and rows.dtype == bool and rows.all():
+            return self
         return type(self)(*(column[rows] for column in vars(self).values()))
 
     def starts(self, images: int) -> np.ndarray:
-        """Picture `i` has the rows from `starts[i]` to `starts[i + 1]`."""
+        """For rows in order of picture: picture `i` has `starts[i]` to `starts[i + 1]`."""
         return np.searchsorted(self.images, np.arange(images + 1))
 
 
@@ -89,14 +91,14 @@ def found_of(dataset: Dataset, predictions: Sequence[Detections]) -> Found:
         return known[own]
 
     images = np.repeat(np.arange(len(predictions)), [len(found) for found in predictions])
-    boxes = np.concatenate([found.boxes.reshape(-1, 4) for found in predictions], dtype=float)
+    boxes = np.concatenate([found.boxes for found in predictions], dtype=float)
     scores = np.concatenate([found.scores for found in predictions], dtype=float)
     if not (np.isfinite(boxes).all() and np.isfinite(scores).all()):
         image = images[(np.isfinite(boxes).all(axis=1) & np.isfinite(scores)).argmin()]
         raise UsageError(f"a prediction for {dataset.samples[image].path} is not a finite number")
-    sides = extents(boxes)[:, 2:]
+    areas = np.concatenate([extents(found.boxes)[:, 2:].prod(axis=1) for found in predictions])
     classes = np.concatenate([classes_of(found) for found in predictions])
-    return Found(images, classes, boxes, sides[:, 0] * sides[:, 1], scores)
+    return Found(images, classes, boxes, areas, scores)
 
 
 def positions(groups: np.ndarray) -> np.ndarray:
