@@ -45,3 +45,13 @@ def misses(objects, truth):
     apart = metres([(found.lat, found.lon) for found in objects], truth)
     assert sorted(apart.argmin(axis=1)) == list(range(len(truth)))
     return apart.min(axis=1)
+
+
+def subtitles(cues, seconds=1.0):
+    def stamp(index):
+        whole, thousandths = divmod(round(index * seconds * 1000), 1000)
+        return f"00:{whole // 60:02}:{whole % 60:02},{thousandths:03}"
+
+    return "".join(
+        f"{n + 1}\n{stamp(n)} --> {stamp(n + 1)}\n{cue}\n\n" for n, cue in enumerate(cues)
+    )

@@ -14,7 +14,7 @@ from scipy.sparse.linalg import splu
 from skysift.geo.earth import north_east
 from skysift.geo.headings import WRONG_YAW, settle_headings, wrap
 from skysift.geo.links import Links
-from skysift.geo.view import HEIGHT, UNKNOWNS, YAW, View, sensitivity
+from skysift.geo.view import HEIGHT, UNKNOWN_YAW, UNKNOWNS, YAW, View, sensitivity
 
 _TIE_ERROR = 0.004  # as a share of the distance from the camera
 _ROUNDS = 12
@@ -33,13 +33,14 @@ def align(views: Sequence[View], links: Links) -> list[Aligned]:
     """Every view, corrected as far as the matches allow."""
     if not links:
         return [Aligned(view, index, None) for index, view in enumerate(views)]
+    unknown = np.array([view.spread[YAW] >= UNKNOWN_YAW for view in views])
     views, groups = settle_headings(views, links)
     ties = _Ties(views, links)
     corrections = np.array([view.correction for view in views])
     spreads = np.array([view.spread for view in views])
-    # Where the recorded yaw is plainly wrong, the settled one stands in for it.
+    # Where the recorded yaw is missing or plainly wrong, the settled one stands in for it.
     expected = np.zeros_like(corrections)
-    replaced = np.abs(corrections[:, YAW]) > WRONG_YAW
+    replaced = unknown | (np.abs(corrections[:, YAW]) > WRONG_YAW)
     expected[replaced, YAW] = corrections[replaced, YAW]
 
     for round_ in range(_ROUNDS):
@@ -92,7 +93,7 @@ class _Ties:
         ]
 
     def gaps(self, corrections: np.ndarray) -> tuple[np.ndarray, csr_array]:
-        """How far apart each tie's ends land, in units of its error, and the derivatives of that."""
+        """How far apart each tie's ends land, in units of its error, and the derivatives."""
         ends = corrections[self.photos]
         (here, ours), (there, theirs) = map(sensitivity, self.rays, self.axes, self.drops, ends)
         # Measured against the corrected height, or shrinking every photo would pass for a fit.

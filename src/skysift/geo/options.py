@@ -37,7 +37,7 @@ class LocateOptions:
     elevation: Path | None = None
     """A GeoTIFF of ground heights, for hilly ground. Photos also need the take-off point."""
     takeoff: tuple[float, float] | None = None
-    """The latitude and longitude of the take-off point, which ties heights to the elevation model."""
+    """The take-off point's latitude and longitude, to tie heights to the elevation model."""
     area: Path | None = None
     """Polygons (GeoJSON, KML, GeoPackage or shapefile) within which to count objects."""
     match: bool = True

@@ -21,7 +21,8 @@ from skysift.media.pose import GPS_ERROR, Pose
 from skysift.media.telemetry import Telemetry, find_telemetry, read_telemetry
 
 Line = Mapping[str, Any]
-_NO_YAW = "missing camera yaw (give --yaw)"
+_TWO_YAWS = "the gimbal's yaw is far from the aircraft's; if it is wrong, give --flight-yaw"
+_TOO_FAR = f"no position for boxes less than {LOWEST_ANGLE} degrees below the horizon"
 
 
 class Placer:
@@ -84,20 +85,16 @@ class Placer:
                 return None
             view, group, misfit = self._photos.get(source) or (self._view(pose), -1, 0.0)
             if view.spread[YAW] >= UNKNOWN_YAW:
-                raise Unplaceable(_NO_YAW)
+                raise Unplaceable("missing camera yaw (give --yaw)")
             if view.size != (line.get("width", view.size[0]), line.get("height", view.size[1])):
                 raise Unplaceable("the file has changed size since it was searched")
             if group < 0 and self._yaws_disagree(pose):
-                self.remarks[source][
-                    "the gimbal's yaw is far from the aircraft's; if it is the wrong one, give --flight-yaw"
-                ] = None
+                self.remarks[source][_TWO_YAWS] = None
             sightings = sight_in_view(view, boxes, misfit)
             sightings["group"] = group
             if np.isnan(sightings["error"]).any():
                 beyond = ", or beyond the elevation model" if self.terrain else ""
-                self.remarks[source][
-                    f"no position for boxes less than {LOWEST_ANGLE} degrees below the horizon{beyond}"
-                ] = None
+                self.remarks[source][_TOO_FAR + beyond] = None
             return sightings
         return None
 

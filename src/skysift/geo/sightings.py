@@ -36,7 +36,7 @@ SIGHTING = np.dtype(
 
 # The centre and the middles of the left, top, right and bottom sides, as shares of a box.
 _MARKS = np.array([[0.5, 0.5], [0, 0.5], [0.5, 0], [1, 0.5], [0.5, 1]])
-_BOX_ERROR = 0.13  # of a box's centre, as a share of its size
+_BOX_ERROR, _CUT_ERROR = 0.11, 0.33  # of a box's centre, as a share of its size
 _MAP_SEAM = 0.5  # metres by which two maps of one place disagree
 
 
@@ -102,8 +102,8 @@ def _from_outlines(
     margin = np.maximum(0.04 * (boxes[:, 2:] - boxes[:, :2]), 2)
     cut = (boxes[:, :2] <= margin) | (boxes[:, 2:] >= np.array(size) - margin)
     # The rest of a cut object lies somewhere beyond the edge.
-    beyond = spans / sides[..., None] * (0.45 * sides.max(axis=1, keepdims=True) * cut)[..., None]
-    variance = floor**2 + _BOX_ERROR**2 * sides.prod(axis=1)
-    found["tight"] = variance[:, None, None] * np.eye(2) + beyond.swapaxes(1, 2) @ beyond
+    spreads = np.where(cut, _CUT_ERROR * sides.max(axis=1, keepdims=True), _BOX_ERROR * sides)
+    errors = spans * (spreads / sides)[..., None]
+    found["tight"] = floor**2 * np.eye(2) + errors.swapaxes(1, 2) @ errors
     found["sides"], found["cut"], found["count"], found["group"] = sides, cut.any(axis=1), 1, -1
     return found

@@ -30,14 +30,10 @@ def check_photos(
     for index, photo in enumerate(aligned):
         view, remarks = photo.view, []
         if view.spread[YAW] == DOUBTFUL_YAW:
-            remarks.append(
-                "the recorded yaws contradict each other and nothing tells which is right, so error_m is wide"
-            )
+            remarks.append("the photos' yaws contradict each other, so error_m is wide")
         elif turned[index]:
-            degrees = 10 * round(abs(math.degrees(view.correction[YAW])) / 10)
-            remarks.append(
-                f"the recorded yaw is about {degrees} degrees off what the pictures show, and was corrected"
-            )
+            degrees = 15 * round(abs(math.degrees(view.correction[YAW])) / 15)
+            remarks.append(f"the recorded yaw was about {degrees} degrees off, and is corrected")
         elif photo.misfit is None and unreliable and view.spread[YAW] < DOUBTFUL_YAW:
             spread = view.spread.copy()
             spread[YAW] = DOUBTFUL_YAW
@@ -46,7 +42,7 @@ def check_photos(
                 "the yaw could not be checked and is wrong in other photos, so error_m is wide"
             )
         if np.hypot(*view.correction[SHIFT]) > max(4 * view.spread[SHIFT][0], 1):
-            remarks.append("the recorded position disagrees with the pictures, and was corrected")
+            remarks.append("the recorded position disagreed with the pictures, and is corrected")
         if index in adrift and wanted[index]:
             remarks.append(
                 "not matched with a photo that should overlap, so merged with it by metadata alone"

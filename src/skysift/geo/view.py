@@ -56,7 +56,7 @@ class View:
         return compass(self.origin)
 
     def rays(self, pixels: np.ndarray) -> np.ndarray:
-        """(n, 3) the recorded direction of each shown pixel, one unit long along the lens's axis."""
+        """(n, 3) each shown pixel's recorded direction, one unit long along the lens's axis."""
         stored = to_stored(pixels, self.lens.size, self.orientation)
         flat = _undistort((stored - self.lens.centre) / self.lens.focal, self.lens.distortion)
         return self.rotation[:, 0] + flat @ self.rotation[:, 1:].T
@@ -71,11 +71,6 @@ class View:
             return np.where(steep, self.height, np.nan)
         camera = self.origin + self.correction[SHIFT] @ self.axes
         return self.terrain.drops(camera, self.level, np.where(steep[:, None], turned, np.nan))
-
-    def ground(self, pixels: np.ndarray) -> np.ndarray:
-        """(n, 2) metres north and east of `origin`."""
-        rays = self.rays(pixels)
-        return reach(rays, self.rotation[:, 0], self.drops(rays), self.correction)
 
 
 def reach(

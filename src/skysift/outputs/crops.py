@@ -75,7 +75,7 @@ def _from_photo(path: Path, objects: list[GroundObject]) -> Crops:
 def _from_map(path: Path, objects: list[GroundObject]) -> Crops:
     with open_raster(path) as dataset:
         for found in sorted(objects, key=lambda found: found.box[1]):
-            window = [(part.start, part.stop) for part in _around(found.box, dataset.shape)]
+            window = tuple((part.start, part.stop) for part in _around(found.box, dataset.shape))
             samples, valid = read_bands(dataset, window=window)
             stretch = None if samples.dtype == np.uint8 else choose_stretch(samples, valid)
             yield found, to_rgb(samples, stretch, valid)
