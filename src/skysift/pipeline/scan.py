@@ -32,6 +32,7 @@ class Scan:
         self.nms_iou = card.nms_iou if settings.nms_iou is None else settings.nms_iou
         plan(1, 1, card.sight, settings)  # Refuses wrong settings before any work is done.
         self._query = Query(model, groups, settings.multi_label)
+        self.rivals = self._query.rivals
 
     def run(self, pixels: np.ndarray) -> Sightings:
         """One box for each object, best first."""
@@ -68,4 +69,4 @@ class Scan:
         return found.take(kept[~redundant[kept] & (area(boxes[kept]) > 0)])
 
     def _survivors(self, found: Sightings) -> np.ndarray:
-        return suppress(found.boxes, found.scores, found.classes, self.nms_iou, self._query.rivals)
+        return suppress(found.boxes, found.scores, found.classes, self.nms_iou, self.rivals)

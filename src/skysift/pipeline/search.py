@@ -1,14 +1,13 @@
 """A vocabulary made ready, to be run on any number of pictures."""
 
-from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from skysift.detections import Detections
 from skysift.models.model import Model
+from skysift.pipeline.ahead import map_ahead
 from skysift.pipeline.scan import Scan
 from skysift.pipeline.seams import Sightings
 from skysift.pipeline.settings import Settings
@@ -49,14 +48,13 @@ class Search:
 
     def run_all(self, pictures: Iterable[np.ndarray]) -> Iterator[Detections]:
         """`run` on each picture in order, reading ahead by a bounded number."""
-        pending: deque[Future[Detections]] = deque()
-        with ThreadPoolExecutor(_IN_FLIGHT) as pool:
-            for pixels in pictures:
-                pending.append(pool.submit(self.run, pixels))
-                if len(pending) > _IN_FLIGHT:
-                    yield pending.popleft().result()
-            while pending:
-                yield pending.popleft().result()
+        return map_ahead(self.run, pictures, _IN_FLIGHT)
+
+    def overlap_rule(self) -> tuple[float, np.ndarray]:
+        """The `limit` and `rivals` with which `suppress` merges the results of several runs."""
+        rivals = np.any([scan.rivals for scan in self._scans], axis=0)
+        inside = np.argsort(self._as_typed)
+        return max(scan.nms_iou for scan in self._scans), rivals[np.ix_(inside, inside)]
 
     def describe(self) -> dict[str, Any]:
         """All that decides the results, as it is recorded in `run.json`."""

@@ -87,13 +87,13 @@ def _finest(long_side: int, sight: Sight, settings: Settings) -> tuple[float, in
 def _level(width: int, height: int, scale: float, tile: int, sight: Sight, smallest: int) -> Level:
     size = max(round(width * scale), 1), max(round(height * scale), 1)
     overlap = min(sight.overlap, tile // 4)
-    (lefts, across), (tops, down) = (_spans(side, tile, overlap, sight.fixed) for side in size)
+    (lefts, across), (tops, down) = (spans(side, tile, overlap, sight.fixed) for side in size)
     windows = np.array([(x, y, x + across, y + down) for y in tops for x in lefts])
     shape = (tile, tile) if sight.fixed else (_round_up(across), _round_up(down))
     return Level(scale, size, windows, shape, overlap, smallest)
 
 
-def _spans(length: int, tile: int, overlap: int, fixed: bool) -> tuple[list[int], int]:
+def spans(length: int, tile: int, overlap: int, fixed: bool) -> tuple[list[int], int]:
     """The starts and the common length of the fewest windows that cover `length`."""
     if length <= tile:
         return [0], length
