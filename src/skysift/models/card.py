@@ -48,13 +48,15 @@ class Card:
     """Prompts that the network is always given, as it was in training."""
     max_prompts: int = 256
     """A longer list is scored in several passes."""
+    adaptation: dict[str, Any] | None = None
+    """For a model that holds only what was trained: its base, and what was added to it."""
 
     def knows(self, prompt: str) -> bool:
         """Whether `prompt` is one of its classes or an alias."""
         return prompt in self.aliases or prompt in self.classes
 
     def to_dict(self) -> dict[str, Any]:
-        return asdict(self)
+        return {key: value for key, value in asdict(self).items() if value is not None}
 
     @classmethod
     def from_dict(cls, content: dict[str, Any]) -> Self:

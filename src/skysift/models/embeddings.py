@@ -1,6 +1,6 @@
 """Prompt embeddings, cached on disk by encoder and sentence."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -8,20 +8,31 @@ import numpy as np
 
 from skysift.files import cache_folder, fingerprint, replacing
 
+Encode = Callable[[str, Sequence[str]], np.ndarray]  # From an encoder's name and sentences.
 
-def embed_prompts(encoder: str, sentences: Sequence[str]) -> list[np.ndarray]:
-    """One embedding for each sentence, from the hub model or folder `encoder`."""
+
+def _encode(encoder: str, sentences: Sequence[str]) -> np.ndarray:
+    from skysift.models.text import encode
+
+    return encode(encoder, sentences)
+
+
+def embed_prompts(
+    encoder: str, sentences: Sequence[str], encode: Encode = _encode, variant: str = ""
+) -> list[np.ndarray]:
+    """One embedding for each sentence, from the hub model or folder `encoder`.
+
+    Another way to `encode` needs a `variant` of its own, which keeps its results apart.
+    """
     # A folder can be refilled under the same name; a hub id keeps its meaning.
     files = sorted(Path(encoder).iterdir()) if Path(encoder).is_absolute() and sentences else []
     folder = cache_folder() / "prompts" / fingerprint(encoder, [f.stat().st_mtime for f in files])
-    paths = {sentence: folder / f"{fingerprint(sentence)}.npy" for sentence in sentences}
+    paths = {sentence: folder / variant / f"{fingerprint(sentence)}.npy" for sentence in sentences}
     found = {}
     for sentence, path in paths.items():
         with suppress(OSError, ValueError, EOFError):  # A damaged entry is encoded again.
             found[sentence] = np.load(path)
     if missing := [sentence for sentence in paths if sentence not in found]:
-        from skysift.models.text import encode
-
         for sentence, embedding in zip(missing, encode(encoder, missing), strict=True):
             found[sentence] = embedding
             with replacing(paths[sentence]) as scratch:

@@ -9,6 +9,7 @@ from typing import Any, Self
 from torch import Tensor, nn
 
 from skysift.errors import UsageError
+from skysift.models.anatomy import Anatomy
 from skysift.models.card import Card
 
 # Imported on demand, since a family may need transformers.
@@ -52,8 +53,17 @@ class Network(nn.Module, ABC):
     ) -> dict[str, Tensor]:
         """Weighted terms whose sum is the loss of an average picture; `options` is `[loss]`."""
 
+    def anatomy(self) -> Anatomy:
+        """Where adapters go."""
+        raise UsageError(f"a network of the kind {type(self).__name__} cannot be adapted")
+
     def fold(self) -> None:
         """Rearrange the weights for faster inference. The network cannot be trained afterwards."""
+
+
+def as_input(tiles: Tensor) -> Tensor:
+    """The `pixels` of a network, from uint8 (batch, height, width, 3)."""
+    return tiles.permute(0, 3, 1, 2).float() / 255
 
 
 def build_network(card: Card) -> Network:

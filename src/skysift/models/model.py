@@ -28,13 +28,18 @@ class Model:
     """Gives a new copy on the CPU, in evaluation mode."""
     stored: dict[str, np.ndarray] = field(default_factory=dict)
     """The embedding of each of the card's classes."""
+    file: Path | None = None
+    """Its checkpoint, if it is one of Skysift's own."""
 
     def embed(self, prompts: Sequence[str]) -> np.ndarray:
         """(prompts, width). The text encoder is loaded only for a prompt never seen before."""
         new = [prompt for prompt in prompts if prompt not in self.stored]
-        sentences = [self.card.template.format(prompt) for prompt in new]
-        fresh = dict(zip(new, embed_prompts(self.card.text_encoder, sentences), strict=True))
+        fresh = dict(zip(new, self._encode(new), strict=True))
         return np.stack([fresh[p] if p in fresh else self.stored[p] for p in prompts])
+
+    def _encode(self, prompts: Sequence[str]) -> list[np.ndarray]:
+        sentences = [self.card.template.format(prompt) for prompt in prompts]
+        return embed_prompts(self.card.text_encoder, sentences)
 
 
 def open_checkpoint(path: Path, name: str) -> Model:
@@ -56,4 +61,4 @@ def open_checkpoint(path: Path, name: str) -> Model:
         return network.eval()
 
     stored = dict(zip(card.classes, checkpoint.read_embeddings(path), strict=True))
-    return Model(name, card, checksum, load_network, stored)
+    return Model(name, card, checksum, load_network, stored, path)

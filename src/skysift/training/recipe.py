@@ -30,6 +30,8 @@ class Design(Table):
 
     scale: str | None = None
     pinwheel: str | list[str] | None = None
+    pinwheel_start: Literal["fitted", "random"] = "fitted"
+    """How a PConv starts when it replaces a trained layer."""
     text_encoder: str = "sentence-transformers/all-MiniLM-L6-v2"
 
 
@@ -136,10 +138,10 @@ class Recipe(Table):
     release: Release = Release()
 
 
-def read_recipe(source: str | Path) -> Recipe:
+def read_recipe(source: str | Path, kind: type[Recipe] = Recipe) -> Recipe:
     """A shipped recipe by name, or a TOML file. Its `extends` key names a recipe to build on."""
     try:
-        return Recipe.model_validate(_read_tables(str(source), Path(), ()))
+        return kind.model_validate(_read_tables(str(source), Path(), ()))
     except ValidationError as error:
         raise UsageError(f"recipe {source}: {explain(error)}") from error
 

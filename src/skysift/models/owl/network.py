@@ -6,11 +6,11 @@ from typing import Any
 import torch
 from torch import Tensor
 from transformers import AutoConfig, AutoModelForZeroShotObjectDetection
-from transformers.image_transforms import center_to_corners_format
 from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
 
-from skysift.errors import UsageError
+from skysift.models.anatomy import Anatomy, Block, Scorer, promptable
 from skysift.models.family import Network, Targets
+from skysift.models.matching import MatchingOptions, Objects, corners, set_loss
 
 
 class Owl(Network):
@@ -35,13 +35,36 @@ class Owl(Network):
         tokens = self.vision.post_layernorm(tokens)
         return self.norm(tokens[:, 1:] * tokens[:, :1])
 
-    def forward(self, pixels: Tensor, text: Tensor) -> tuple[Tensor, Tensor]:
+    def predict(self, pixels: Tensor, text: Tensor) -> tuple[Tensor, Tensor]:
+        """Each patch's box as centre, width and height in shares of the side, and its logits."""
         patches = self.patches(pixels)
-        logits, _ = self.class_head(patches, text, None)
-        boxes = torch.sigmoid(self.box_head(patches).float() + self.box_bias)
-        return center_to_corners_format(boxes) * pixels.shape[-1], logits.float()
+        # A logit is a cosine times a large scale, which half precision would blur.
+        with torch.autocast(pixels.device.type, enabled=False):
+            logits, _ = self.class_head(patches.float(), text, None)
+            return torch.sigmoid(self.box_head(patches.float()) + self.box_bias), logits
+
+    def forward(self, pixels: Tensor, text: Tensor) -> tuple[Tensor, Tensor]:
+        boxes, logits = self.predict(pixels, text)
+        return corners(boxes) * pixels.shape[-1], logits
 
     def loss(
         self, pixels: Tensor, text: Tensor, targets: Targets, options: Mapping[str, Any]
     ) -> dict[str, Tensor]:
-        raise UsageError("OWL models cannot be trained")
+        prompts = torch.arange(text.shape[1], device=text.device)[None]
+        objects = Objects.of(targets, pixels, prompts, torch.ones_like(prompts))
+        boxes, logits = self.predict(pixels, text)
+        return set_loss(boxes, logits, objects, MatchingOptions.model_validate(options))
+
+    def anatomy(self) -> Anatomy:
+        config, layers = self.vision.config, self.vision.encoder.layers
+        width, side = config.hidden_size, config.image_size // config.patch_size
+        blocks = [Block(layer, layer.self_attn, (side, side), leading=1) for layer in layers]
+        attentions = [layer.self_attn for layer in layers]
+        return Anatomy(
+            backbone=[self.vision],
+            head=[self.norm, self.class_head, self.box_head],
+            sites=[site for block in blocks for site in block.sites(width, config.patch_size)],
+            projections=[part for layer in attentions for part in (layer.q_proj, layer.v_proj)],
+            attentions=[promptable(layer, width) for layer in attentions],
+            scorers=[Scorer(self.class_head, 0)],
+        )

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from skysift.models.anatomy import Anatomy, Scorer, after
 from skysift.models.family import Network, Targets
 from skysift.models.yolo_world.blocks import Conv, CrossStage, PyramidPool
 from skysift.models.yolo_world.design import REDUCTIONS, SCALES, STRIDES, pinwheel_layers
@@ -82,6 +83,23 @@ class YoloWorld(Network):
         prediction = self.predict(pixels, text)
         with torch.autocast(pixels.device.type, enabled=False):
             return detection_loss(prediction, targets, LossOptions.model_validate(options))
+
+    def anatomy(self) -> Anatomy:
+        """The neck counts as head: it is what stands in a decoder's place."""
+        stages = [self.stage3, self.stage4, self.stage5]
+        reductions = [self.reduce[name] for name in REDUCTIONS]
+        neck = [self.top_down4, self.top_down3, self.bottom_up4, self.bottom_up5]
+        return Anatomy(
+            backbone=[*reductions[:5], self.stage2, *stages, self.pool],
+            head=[*reductions[5:], *neck, self.heads],
+            sites=[
+                after(stage, stage.leave.conv.out_channels, stride)
+                for stage, stride in zip(stages, STRIDES, strict=True)
+            ],
+            projections=[part.conv for stage in stages for part in (stage.enter, stage.leave)],
+            attentions=[],
+            scorers=[Scorer(head, 1) for head in self.heads],
+        )
 
     def fold(self) -> None:
         for module in reversed(list(self.modules())):  # Parts before the blocks that hold them.
