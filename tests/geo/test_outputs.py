@@ -142,6 +142,7 @@ def test_counts_within_polygons(tmp_path, flight, suffix, save):
     ("text", "cause"),
     [
         ("a field", "cannot read"),
+        ('{"type": "Feature", "geometry": {"type": "Polygon"}}', "feature 1 .* no readable"),
         ('{"type": "Point", "coordinates": [8, 47]}', "no polygon"),
         (
             '{"type": "Polygon", "coordinates": [[[-33, 151], [-34, 151], [-34, 152]]]}',

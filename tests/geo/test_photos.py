@@ -8,6 +8,7 @@ from dataclasses import replace
 import cv2
 import numpy as np
 import pytest
+import rasterio
 from geo.runs import flight_lines, line, metres, misses, read_lines, write_run
 from PIL import Image
 
@@ -132,6 +133,19 @@ def test_featureless_photos_are_merged_by_metadata_and_say_so(tmp_path, flight):
     assert misses(summary.objects, flight.positions).max() < 0.3
 
 
+def test_an_elevation_model_mends_a_take_off_from_a_hill(tmp_path, flight):
+    heights = np.full((1, 40, 40), 900, np.float32)  # not the datum of the photos' altitudes
+    heights[:, :5] += 20
+    grid = {"crs": "EPSG:4326", "transform": rasterio.Affine(2e-4, 0, 7.996, 0, -2e-4, 47.004)}
+    with rasterio.open(
+        tmp_path / "dem.tif", "w", "GTiff", 40, 40, 1, dtype="float32", **grid
+    ) as file:
+        file.write(heights)
+    shots = [misrecorded(shot, tmp_path, height=-20) for shot in flight.shots[:2]]
+    summary = locate(tmp_path, shots, elevation=tmp_path / "dem.tif", takeoff=(47.0036, 8))
+    assert misses(summary.objects, flight.positions).max() < 0.3
+
+
 def test_a_second_pass_changes_nothing_and_a_different_one_leaves_nothing_stale(tmp_path, flight):
     lines = [*flight_lines(flight.shots[:2]), {"source": "bad.jpg", "error": "the file is empty"}]
     folder = write_run(tmp_path, lines)
@@ -169,7 +183,8 @@ def test_positions_are_kept_when_the_card_is_unplugged(tmp_path, flight):
 def test_a_crop_is_centred_on_its_own_object(tmp_path, flight):
     shot = flight.shots[0]
     photo = read_photo(shot.path).pixels[..., 1]
-    for found, box in zip(locate(tmp_path, [shot]).objects[::4], shot.boxes[::4], strict=True):
+    objects = locate(tmp_path, [shot]).objects
+    for found, box in zip(objects[5:11:2], shot.boxes[5:11:2], strict=True):
         crop = read_photo(tmp_path / "out" / found.crop).pixels[..., 1]
         corner = cv2.minMaxLoc(cv2.matchTemplate(photo, crop, cv2.TM_SQDIFF))[2]
         assert corner + np.array(crop.shape[::-1]) / 2 == pytest.approx(

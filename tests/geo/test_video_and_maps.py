@@ -1,3 +1,4 @@
+import av
 import numpy as np
 import pytest
 import rasterio
@@ -103,6 +104,22 @@ def test_tracks_that_run_at_the_same_time_stay_apart(tmp_path):
 def test_a_video_without_positions_says_why(tmp_path, frames, cues, cause):
     (note,) = locate(tmp_path, frames, cues).notes
     assert cause in note
+
+
+def test_each_crop_comes_from_the_frame_that_shows_its_object(tmp_path):
+    with av.open(tmp_path / "clip.mp4", "w") as file:
+        stream = file.add_stream("mpeg4", 5, width=SIZE[0], height=SIZE[1])
+        for number in range(30):
+            pixels = np.full((*SIZE[::-1], 3), 40 * (number % 6), np.uint8)
+            file.mux(stream.encode(av.VideoFrame.from_ndarray(pixels)))
+        file.mux(stream.encode())
+    lines = [
+        frame(n, [[20 * n, 400 * (n % 2), 20 * n + 9, 400 * (n % 2) + 9]], [n])
+        for n in (2, 3, 14, 29)
+    ]
+    objects = locate(tmp_path, lines, [cue(CAMERAS[0])] * 30).objects
+    shades = [read_photo(tmp_path / "out" / found.crop).pixels.mean() for found in objects]
+    assert shades == pytest.approx([80, 120, 80, 200], abs=10)
 
 
 def write_map(path, crs, transform):

@@ -36,6 +36,8 @@ def read_areas(path: Path) -> Areas:
             name.lower(): column for name, column in zip(about["fields"], columns, strict=True)
         }.get("name")
         for row, shape in enumerate(shapely.from_wkb(geometries, on_invalid="fix")):
+            if shape is None:  # passing over it would drop its objects from the count
+                raise UsageError(f"feature {row + 1} of {path} has no readable coordinates")
             parts = [part for part in shapely.get_parts(shape) if shapely.get_dimensions(part) == 2]
             if not parts:
                 continue

@@ -81,7 +81,8 @@ def _candidates(views: Sequence[View], wanted: np.ndarray) -> list[list[tuple[in
     middles, radii = _footprints(views)
     count = len(views)
     gaps, near = KDTree(middles).query(middles, min(_NEIGHBOURS + 1, count))
-    first, spare = set(), set()
+    first: set[tuple[int, int]] = set()
+    spare: set[tuple[int, int]] = set()
     for index in np.flatnonzero(wanted).tolist():
         overlap = (gaps[index] < 0.85 * (radii[index] + radii[near[index]])) & (
             near[index] != index

@@ -90,8 +90,8 @@ def _agglomerate(
     traits, weight = _pool(traits, weight, owners)
 
     while len(heads) > 1:
-        target = _pair_off(_close_pairs(traits, kinds[heads], limit), occupied)
-        kept, target = np.unique(target, return_inverse=True)
+        joined = _pair_off(_close_pairs(traits, kinds[heads], limit), occupied)
+        kept, target = np.unique(joined, return_inverse=True)
         if len(kept) == len(heads):
             break
         traits, weight = _pool(traits, weight, target)

@@ -120,7 +120,8 @@ class Placer:
         if kind_of(line) != "video":
             return self._poses.get(line["source"])
         telemetry = self._telemetry(line["source"])
-        return telemetry and telemetry.pose_at(line["time"], (line["width"], line["height"]))
+        size = line["width"], line["height"]
+        return telemetry.pose_at(line["time"], size) if telemetry else None
 
     def _yaws_disagree(self, pose: Pose) -> bool:
         overridden = self.options.flight_yaw or self.options.yaw is not None

@@ -5,7 +5,7 @@ from collections import defaultdict
 
 import numpy as np
 
-from skysift.geo.sightings import merit, weights
+from skysift.geo.sightings import SIGHTING, merit, weights
 
 
 class Track:
@@ -16,7 +16,8 @@ class Track:
         self.count, self.travel = 0, 0.0
         self.sums = np.zeros(9)
         self.votes: dict[int, float] = defaultdict(float)
-        self.best, self.best_merit = np.empty(0), -math.inf
+        self.best: np.ndarray = np.empty(0, SIGHTING)
+        self.best_merit = -math.inf
 
     def sighting(self) -> np.ndarray:
         """One row: a parked object at the mean of its places, a moving one where last seen."""

@@ -19,6 +19,7 @@ from skysift.geo.options import FORMATS, LocateOptions
 from skysift.geo.placing import Placer, kind_of
 from skysift.geo.terrain import Terrain
 from skysift.geo.tracks import Track, extend_tracks
+from skysift.jobs.lines import encode
 from skysift.media.photos import open_raster
 from skysift.outputs.objects import write_objects
 
@@ -197,7 +198,8 @@ def _find_objects(
     sources: dict[str, int] = {}
     labels: dict[str, int] = {}
     tracks: dict[Any, Track] = {}
-    tables, keys, located = [], [], 0
+    keys: list[Any] = []
+    tables, located = [], 0
     for number, _, line in _lines(path):
         found = line.get("detections")
         if not found or line["source"] not in known or (table := placer.place(line)) is None:
@@ -240,7 +242,7 @@ def _annotate(path: Path, placer: Placer, known: set[str], owners: Mapping[Any, 
                     found.pop(name, None)
             if line["source"] in known:
                 _add_positions(line, number, placer, owners)
-            file.write(json.dumps(line).encode() + b"\n")
+            file.write(encode(line))
 
 
 def _add_positions(

@@ -19,7 +19,7 @@ _BRACKET = re.compile(r"\[([^\[\]]*)\]")
 _PAIR = re.compile(rf"(\w+)\s*:{_N}(?=$|,|[a-z])")
 _GPS = re.compile(rf"\b(?:gps|rtk)\s*\({_N},{_N},{_N}(m?)\s*\)")
 _HOME = re.compile(rf"\bhome\s*\({_N},{_N}[,)]")
-_HEIGHT = re.compile(rf"\bh[ :=]{_N}(m|ft)\b|\b(?:barometer|hb)\s*[:=]\s*(-?\d+\.\d+)")
+_HEIGHT = re.compile(rf"\bh[\s:=]{_N}(m|ft)\b|\b(?:barometer|hb)\s*[:=]\s*(-?\d+\.\d+)")
 _TURNS = re.compile(rf"\b([fg])\.pry\s*\({_N}[^,]*,{_N}[^,]*,{_N}[^,)]*\)")
 _ZOOM = re.compile(rf"\bdzoom{_N},")
 _KEYS = {

@@ -12,10 +12,10 @@ import simplejpeg
 
 from skysift.errors import InputError
 from skysift.geo.objects import GroundObject
-from skysift.media.bands import choose_stretch, read_bands, to_rgb
-from skysift.media.photos import open_raster, read_photo
+from skysift.media.photos import read_photo
 
 _LONGEST_SIDE = 320
+_SEEK_AFTER = 1.0  # seconds of video beyond which a jump is quicker than decoding on
 _NAME = re.compile(r"object-\d+\.jpg")
 
 Crops = Iterator[tuple[GroundObject, np.ndarray]]
@@ -50,10 +50,13 @@ def remove_old_crops(folder: Path, objects: Sequence[GroundObject]) -> None:
             path.unlink()
 
 
+def _fitted(width: int, height: int) -> tuple[int, int]:
+    scale = _LONGEST_SIDE / max(width, height, _LONGEST_SIDE)
+    return max(1, round(width * scale)), max(1, round(height * scale))
+
+
 def _encode(pixels: np.ndarray) -> bytes:
-    if (scale := _LONGEST_SIDE / max(pixels.shape[:2])) < 1:
-        size = [max(1, round(side * scale)) for side in pixels.shape[1::-1]]
-        pixels = cv2.resize(pixels, size, interpolation=cv2.INTER_AREA)
+    pixels = cv2.resize(pixels, _fitted(*pixels.shape[1::-1]), interpolation=cv2.INTER_AREA)
     return simplejpeg.encode_jpeg(np.ascontiguousarray(pixels), 88)
 
 
@@ -73,16 +76,32 @@ def _from_photo(path: Path, objects: list[GroundObject]) -> Crops:
 
 
 def _from_map(path: Path, objects: list[GroundObject]) -> Crops:
-    with open_raster(path) as dataset:
+    from skysift.media.raster import open_map
+
+    with open_map(path) as raster:
+        stretch = raster.stretch()
         for found in sorted(objects, key=lambda found: found.box[1]):
-            window = tuple((part.start, part.stop) for part in _around(found.box, dataset.shape))
-            samples, valid = read_bands(dataset, window=window)
-            stretch = None if samples.dtype == np.uint8 else choose_stretch(samples, valid)
-            yield found, to_rgb(samples, stretch, valid)
+            rows, columns = _around(found.box, raster.size[::-1])
+            window = columns.start, rows.start, columns.stop, rows.stop
+            size = _fitted(columns.stop - columns.start, rows.stop - rows.start)
+            if read := raster.read(window, size, stretch):
+                yield found, read[0]
 
 
 def _from_video(path: Path, objects: list[GroundObject]) -> Crops:
-    yield from ()
+    from skysift.media.video import Mark, read_frames
+
+    waiting = sorted(((found.time or 0, found) for found in objects), key=lambda pair: -pair[0])
+    while waiting:
+        before = len(waiting)
+        for frame in read_frames(path, start=Mark(0, waiting[-1][0])):
+            while waiting and waiting[-1][0] <= frame.time:
+                _, found = waiting.pop()
+                yield found, frame.pixels[_around(found.box, frame.pixels.shape)]
+            if not waiting or waiting[-1][0] > frame.time + _SEEK_AFTER:
+                break
+        if len(waiting) == before:
+            return
 
 
 _READERS = {"photo": _from_photo, "map": _from_map, "video": _from_video}
