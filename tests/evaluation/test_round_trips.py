@@ -1,6 +1,7 @@
 """What `detect --format` writes reads back, as predictions and as a dataset."""
 
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -83,6 +84,16 @@ def test_labels_stay_text(tmp_path):
     for format in ("coco", "yolo"):
         written = convert_output(detect_output(tmp_path / "out", [line], labels), format)
         assert read_dataset(written).classes == labels
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs a file name that is not UTF-8")
+def test_sources_are_found_from_where_detect_ran(tmp_path):
+    made.photo(tmp_path / "card/caf\udce9.jpg")
+    folder = detect_output(tmp_path / "out", [{"source": "card/caf\udce9.jpg", "detections": []}])
+    made.write(folder / "run.json", json.dumps({"labels": ["car"], "directory": str(tmp_path)}))
+    dataset = read_dataset(convert_output(folder, "yolo"))
+    assert dataset.samples[0].path.samefile(tmp_path / "card/caf\udce9.jpg")
+    assert read_predictions(folder, dataset).unmentioned == []
 
 
 def test_visdrone_has_no_number_for_other_things():

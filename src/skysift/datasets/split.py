@@ -30,4 +30,4 @@ def hold_out(dataset: Dataset, share: float, seed: int = 0) -> tuple[Dataset, Da
     held = held or {min(order, key=sizes.__getitem__)}
     train = [sample for sample in dataset.samples if sample.sequence not in held]
     val = [sample for sample in dataset.samples if sample.sequence in held]
-    return replace(dataset, samples=train), replace(dataset, samples=val)
+    return replace(dataset, samples=train), replace(dataset, samples=val, split="val")

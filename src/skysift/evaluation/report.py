@@ -104,7 +104,7 @@ def _worst(score: Score, mistakes: list[Mistakes]) -> list[dict[str, Any]]:
             "models": [
                 {
                     kind: shapes(getattr(own, kind), image)
-                    for kind in ("hits", "false_alarms", "missed")
+                    for kind in ("false_alarms", "missed", "hits")
                 }
                 for own in mistakes
             ],

@@ -34,7 +34,7 @@ def write_coco(path: Path, pictures: Iterable[Picture], labels: Sequence[str]) -
 
 def _image(picture: Picture, home: Path) -> dict[str, object]:
     size = {"width": picture.width, "height": picture.height}
-    source = Path(picture.source)
+    source = picture.source
     if picture.frame is not None:
         return {"file_name": f"{picture.name}.jpg", **size, "frame": picture.frame}
     photo, home = source.parent.resolve() / source.name, home.resolve()

@@ -1,5 +1,6 @@
 """Reading `detections.jsonl` back."""
 
+import json
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -10,8 +11,9 @@ from typing import NotRequired
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
-from skysift.datasets.documents import explain, read_document, trail
+from skysift.datasets.documents import explain, trail
 from skysift.datasets.folders import fold
+from skysift.datasets.text import read_json
 from skysift.detections import Detections
 from skysift.errors import UsageError
 from skysift.files import fingerprint
@@ -33,20 +35,19 @@ class Record(TypedDict):
     detections: NotRequired[list[_Detection]]
 
 
-class _Run(TypedDict):
-    labels: list[str]
-
-
 _RECORD = TypeAdapter(Record)
 _UNSAFE = re.compile(r'[<>:"|?*\x00-\x1f]')  # In a file name on Windows.
 
 
 def parse_record(line: str | bytes, place: str) -> Record:
     try:
-        return _RECORD.validate_json(line)
+        # Not pydantic's own parser, which refuses the escapes of a file name that is not UTF-8.
+        return _RECORD.validate_python(json.loads(line))
+    except json.JSONDecodeError as error:
+        raise UsageError(f"{place}: Invalid JSON: {error.msg} (column {error.colno})") from error
     except ValidationError as error:
         keys, cause = explain(error)
-        raise UsageError(f"{place}: {trail(keys)}{cause.replace('line 1 ', '')}") from error
+        raise UsageError(f"{place}: {trail(keys)}{cause}") from error
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,7 +56,7 @@ class Picture:
 
     name: str
     """A file name without an extension, which no other picture of the output has."""
-    source: str
+    source: Path
     frame: int | None
     width: int
     height: int
@@ -66,7 +67,11 @@ class Output:
     """A finished `detect` folder. Iterating holds one picture at a time and skips failed inputs."""
 
     def __init__(self, folder: Path) -> None:
-        self.labels = tuple(read_document(folder / "run.json", TypeAdapter(_Run))["labels"])
+        run = read_json(folder / "run.json")
+        if not isinstance(run, dict) or "labels" not in run:
+            raise UsageError(f"{folder} is not the output of detect: its run.json has no labels")
+        self.labels = tuple(run["labels"])
+        self._home = Path(run.get("directory", ""))  # Where relative sources start from.
         self._path = folder / "detections.jsonl"
         # A raster's blocks are lines of their own, and need not be next to each other.
         self._offsets: dict[tuple[str, int | None], list[int]] = defaultdict(list)
@@ -88,7 +93,8 @@ class Output:
                     rows += record["detections"]
                 found = Detections.from_records(rows, self.labels)
                 name = stems[source] if frame is None else f"{stems[source]}_{frame:06d}"
-                yield Picture(name, source, frame, record["width"], record["height"], found)
+                size = record["width"], record["height"]
+                yield Picture(name, self._home / source, frame, *size, found)
 
 
 def _stems(sources: set[str]) -> dict[str, str]:

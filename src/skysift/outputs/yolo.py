@@ -24,7 +24,7 @@ def write_yolo(folder: Path, pictures: Iterable[Picture], labels: Sequence[str])
         ]
         _write(folder / "labels" / f"{picture.name}.txt", rows)
         _write(folder / "scores" / f"{picture.name}.txt", map(str, found.scores.tolist()))
-        source = Path(picture.source)
+        source = picture.source
         if picture.frame is None and source.is_file():
             _link(source, folder / "images" / f"{picture.name}{source.suffix}")
     _write(folder / "classes.txt", (" ".join(label.splitlines()) for label in labels))
