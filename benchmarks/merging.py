@@ -15,9 +15,11 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from pyproj import Geod
 
 from skysift import LocateOptions, locate_run
 from skysift.demo.camera import Camera, photograph, save_photo
+from skysift.demo.flight import render_flight
 from skysift.demo.scene import METRES_PER_PIXEL, Scene, render_scene
 
 SIZE, HEIGHT = (480, 360), 40
@@ -91,8 +93,26 @@ def measure(count):
     )
 
 
+def worst_miss(pitch):
+    """Metres from the truth on the demo's flight, given its true boxes and poses."""
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        flight = render_flight(folder, pitch=pitch)
+        (folder / "run.json").write_text("{}")
+        with (folder / "detections.jsonl").open("w") as file:
+            for shot in flight.shots:
+                found = [
+                    {"label": "car", "score": 1, "box": box, "id": ""}
+                    for box in shot.boxes.tolist()
+                ]
+                file.write(json.dumps({"source": str(shot.path), "detections": found}) + "\n")
+        places = np.array([(found.lon, found.lat) for found in locate_run(folder).objects])
+    misses = Geod(ellps="WGS84").inv(*places.T, *flight.positions.T[::-1])[2]
+    return f"Pitch {pitch}: {len(places)} objects, the worst {misses.max():.2f} m from its car"
+
+
 if __name__ == "__main__":
-    measure(4)  # loads the libraries
+    print(worst_miss(-90), worst_miss(-60), sep="\n")  # this also loads the libraries
     print("| Photos | Boxes | Matching | The rest | Per photo | Cars | Objects | Mix-ups |")
     print("|---:" * 8 + "|")
     for photos in sys.argv[1:] or (200, 2000):
