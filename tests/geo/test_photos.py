@@ -133,6 +133,21 @@ def test_featureless_photos_are_merged_by_metadata_and_say_so(tmp_path, flight):
     assert misses(summary.objects, flight.positions).max() < 0.3
 
 
+def test_a_photo_shown_on_its_side_is_matched_placed_and_cropped_as_shown(tmp_path, flight):
+    upright, shot = flight.shots[:2]
+    image = Image.open(shot.path)
+    exif = image.getexif()
+    exif[0x0112] = 6
+    image.save(tmp_path / "side.jpg", exif=exif, xmp=image.info["xmp"], quality=95)
+    x1, y1, x2, y2 = shot.boxes.T
+    side = line(tmp_path / "side.jpg", (960, 1280), np.c_[960 - y2, x1, 960 - y1, x2])
+    summary = locate_run(write_run(tmp_path / "out", [side, *flight_lines([upright])]))
+    assert summary.remarks == {}
+    assert misses(summary.objects, flight.positions).max() < 0.3
+    height, width, _ = read_photo(tmp_path / "out" / summary.objects[0].crop).pixels.shape
+    assert height > width  # the first car drives east
+
+
 def test_an_elevation_model_mends_a_take_off_from_a_hill(tmp_path, flight):
     heights = np.full((1, 40, 40), 900, np.float32)  # not the datum of the photos' altitudes
     heights[:, :5] += 20

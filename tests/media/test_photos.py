@@ -254,6 +254,12 @@ def test_arrays(array):
     assert (pixels == RGB).all()
 
 
+def test_a_dull_colour_array_is_not_stretched():
+    dull = RGB // 16 + 100
+    assert (as_pixels(dull / 255) == dull).all()
+    assert (as_pixels(dull.astype(int)) == dull).all()
+
+
 def test_grey_arrays_and_missing_values():
     assert (as_pixels(GREY) == GREY[..., None]).all()
     samples = GREY / 255

@@ -129,6 +129,13 @@ def as_pixels(image: Picture) -> np.ndarray:
         raise UsageError(f"a picture's shape is (height, width, 1 to 4 bands), not {image.shape}")
     if samples.dtype.kind not in "biuf":
         raise UsageError(f"a picture holds numbers, not {samples.dtype}")
+    if samples.shape[2] > 2 and samples.dtype.name not in ("uint8", "uint16"):
+        # Colours scaled to 1 or 255 by the caller mean just that, however low their contrast.
+        low, high = np.nanmin(samples), np.nanmax(samples)
+        if low >= 0 and high <= 255:
+            samples = (
+                np.nan_to_num(samples * (255.0 if high <= 1 else 1.0)).round().astype(np.uint8)
+            )
     return _from_array(samples).pixels
 
 
