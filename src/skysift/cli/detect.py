@@ -1,10 +1,25 @@
 """`skysift detect`."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from cyclopts import Parameter
 
 from skysift.cli.options import ModelOptions
 from skysift.cli.terminal import print_table, progress
+from skysift.geo.options import LocateOptions
+from skysift.jobs.reading import ReadOptions
 from skysift.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from skysift.jobs.detect import Progress
+    from skysift.jobs.summary import Summary
+
+_READING = Parameter(name="*", group="Video, streams and maps")
+_POSITIONS = Parameter(name="*", group="Ground positions", negative=None)
 
 
 def detect(
@@ -16,14 +31,18 @@ def detect(
     format: list[str] | None = None,
     draw: bool = False,
     overwrite: bool = False,
+    ray: str | None = None,
+    workers: int | None = None,
     options: ModelOptions | None = None,
+    reading: Annotated[ReadOptions | None, _READING] = None,
+    locate: Annotated[LocateOptions | None, _POSITIONS] = None,
 ) -> int:
     """Find what you name. Run the same command again to go on after an interruption.
 
     Parameters
     ----------
     sources
-        Photos and folders.
+        Photos, folders, videos, orthophotos, or the address of one stream.
     find
         What to look for, such as "car, person" or "boat=ship|ferry".
     out
@@ -33,16 +52,20 @@ def detect(
     negative
         Look-alikes to leave out, separated by commas.
     format
-        Also write coco, yolo or visdrone.
+        Also write these, separated by commas: coco, yolo, visdrone, kml, csv, gpkg.
     draw
         Save each source with its boxes drawn, in OUT/drawn.
     overwrite
         Replace the results that are in OUT.
+    ray
+        Run on the Ray cluster at this address, or on a new one here with local.
+    workers
+        How many workers the cluster runs. By default one for each GPU, or else each machine.
     """
     from skysift.jobs.detect import detect_files
 
     options = options or ModelOptions()
-    with progress("Searching") as report:
+    with _bars() as report:
         summary = detect_files(
             sources,
             find,
@@ -52,10 +75,52 @@ def detect(
             settings=options.settings(Vocabulary.parse(find).labels),
             device=options.device,
             precision=options.precision,
+            reading=reading,
+            locate=locate,
             formats=format or (),
             draw=draw,
             overwrite=overwrite,
+            ray=ray,
+            workers=workers,
             progress=report,
         )
-    print_table(("label", "detections"), summary.counts.items())
+    _print_summary(summary)
     return 1 if summary.failures else 0
+
+
+@contextmanager
+def _bars() -> Iterator["Progress"]:
+    """A bar for each stage, in the place of the last one's."""
+    with ExitStack() as stack:
+        bars = {}
+
+        def report(stage: str, done: int, total: int | None) -> None:
+            if stage not in bars:
+                stack.close()
+                bars.clear()
+                bars[stage] = stack.enter_context(progress(stage))
+            bars[stage](done, total)
+
+        yield report
+
+
+def _print_summary(summary: "Summary") -> None:
+    located = summary.located
+    columns = [("detections", summary.counts)]
+    columns += [("tracks", summary.tracks)] if summary.tracks else []
+    columns += [("objects", located.counts)] if located.located else []
+    columns += [(f"in {name}", counts) for name, counts in located.areas.items()]
+    rows = ([label, *(counts.get(label, 0) for _, counts in columns)] for label in summary.counts)
+    print_table(["label", *(heading for heading, _ in columns)], rows)
+
+    notes = list(located.notes)
+    if located.located and located.unlocated:
+        notes.append(f"{located.unlocated:,} detections have no position, and are in no object.")
+    if summary.dropped:
+        notes.append(
+            f"Searched {summary.frames:,} frames, and dropped {summary.dropped:,} to keep up."
+        )
+    if summary.failures:
+        notes.append(f"Sources that could not be read in full: {len(summary.failures):,}.")
+    for note in notes:
+        print(note, file=sys.stderr)

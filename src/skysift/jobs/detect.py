@@ -2,35 +2,33 @@
 
 import logging
 import os
-from collections import Counter
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Iterable, Sequence
+from contextlib import closing, suppress
+from functools import partial
+from itertools import groupby
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
-from skysift.errors import InputError
-from skysift.files import fingerprint
-from skysift.jobs.folder import DRAWN, LOG, claim
-from skysift.jobs.lines import Line, encode, error_line, read_lines, result_line
-from skysift.media.photos import read_photo
-from skysift.media.sources import list_sources
-from skysift.pipeline.ahead import map_ahead
+from skysift.errors import UsageError
+from skysift.jobs.folder import DRAWN, JOURNAL, LOG, claim
+from skysift.jobs.lines import Line, Log, encode, read_lines
+from skysift.jobs.locate import FORMATS as MAP_FORMATS
+from skysift.jobs.locate import LocateOptions, check_locate_options, locate_run
+from skysift.jobs.plan import Source, drawn_paths, find_sources, plan_tasks
+from skysift.jobs.reading import ReadOptions
+from skysift.jobs.summary import Summary, summarise
+from skysift.jobs.work import Task, pieces_of, run_pieces
 from skysift.pipeline.detector import Detector, load
+from skysift.pipeline.search import Search
 from skysift.pipeline.settings import Settings
 from skysift.runtime.engine import Precision
-from skysift.vocabulary import Find
+from skysift.vocabulary import Find, Vocabulary
 
-Source = str | os.PathLike[str]
+Progress: TypeAlias = Callable[[str, int, int | None], None]
+
+_LABEL_FORMATS = {"coco": "coco.json", "yolo": "yolo", "visdrone": "visdrone"}
 
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class Summary:
-    folder: Path
-    sources: int
-    counts: dict[str, int]
-    failures: dict[str, str]
 
 
 def detect_files(
@@ -43,56 +41,149 @@ def detect_files(
     settings: Settings | None = None,
     device: str = "auto",
     precision: Precision = "auto",
-    formats: Iterable[Any] = (),
+    reading: ReadOptions | None = None,
+    locate: LocateOptions | None = None,
+    formats: str | Iterable[str] = (),
     draw: bool = False,
     overwrite: bool = False,
-    progress: Callable[[int, int | None], None] | None = None,
+    ray: str | None = None,
+    workers: int | None = None,
+    progress: Progress = lambda stage, done, total: None,
 ) -> Summary:
-    """Search files and folders, and write the results to the folder `out`."""
-    out, formats = Path(out), list(formats)
-    given = [sources] if isinstance(sources, str | os.PathLike) else sources
-    stamps = {
-        str(path): [path.stat().st_size, path.stat().st_mtime_ns]
-        for path in list_sources(given, exclude=out)
-    }
+    """Search photos, folders, videos, maps or one stream, and write the folder `out`.
+
+    The same call again goes on where it stopped, and takes in sources that are new. A source that
+    cannot be read gets an error line and a place in the summary's `failures`.
+
+    `formats` are further files to write: coco, yolo, visdrone, kml, csv, gpkg. `ray` is a
+    cluster's address, or `local`. `progress` is told the stage, and how many of how many are done.
+    """
+    out, reading, locate = Path(out), reading or ReadOptions(), locate or LocateOptions()
+    given = [sources] if isinstance(sources, str | os.PathLike) else list(sources)
+    stamps, stream = find_sources(given, out)
+    vocabulary = Vocabulary.parse(find, negative)
+    label_formats, map_formats = _check_formats(formats, vocabulary.labels)
+    check_locate_options(locate, map_formats)
+    _check_cluster(ray, workers, stream)
+    prepare = partial(_prepare, model, device, precision, vocabulary, settings)
+    search, labels = prepare(), vocabulary.labels
+
+    job = {**search.describe(), "reading": reading.describe()}
+    with claim(out, job, stamps, overwrite=overwrite) as earlier:
+        if stream:
+            from skysift.jobs.live import watch
+
+            seen = (line for line in read_lines(out / LOG) if "frame" in line)
+            lines = watch(stream, search, reading, seen, out / DRAWN if draw else None)
+            with suppress(KeyboardInterrupt):  # The usual way to end a stream.
+                _write(out / LOG, _reported(lines, "Watching", None, progress))
+        else:
+            tasks = plan_tasks(out, stamps, earlier, search, reading, draw=draw)
+            if earlier.finished or earlier.begun:
+                log.info("Going on: %d of %d sources are done.", len(earlier.finished), len(stamps))
+            pieces = pieces_of(tasks, spread=bool(ray))
+            if ray:
+                from skysift.jobs.cluster import run_on_ray
+
+                if not isinstance(model, Detector) and Path(model).exists():
+                    model = Path(model).absolute()
+                prepare = partial(_prepare, model, device, precision, vocabulary, settings)
+                raw = run_on_ray(ray, workers, prepare, search, pieces, use_gpus=device != "cpu")
+            else:
+                raw = run_pieces(search, pieces)
+            total = sum(task.to_do for task in tasks)
+            _write(out / LOG, _finished(tasks, _reported(raw, "Searching", total, progress)))
+            with suppress(OSError):  # It stays while a map is unfinished.
+                (out / JOURNAL).rmdir()
+            if draw:
+                _draw_missing(out, earlier.sources, labels, reading, progress)
+        located = locate_run(out, locate, map_formats, progress)
+        _convert(out, label_formats)
+        return summarise(out, read_lines(out / LOG), labels, located)
+
+
+def _prepare(
+    model: str | Path | Detector,
+    device: str,
+    precision: Precision,
+    vocabulary: Vocabulary,
+    settings: Settings | None,
+) -> Search:
     if not isinstance(model, Detector):
         model = load(model, device=device, precision=precision)
-    search = model.search(find, negative=negative, settings=settings)
-    if formats:
-        from skysift.outputs.convert import check_format, convert_output
-    for format in formats:
-        check_format(format, search.vocabulary.labels)
-    uses = Counter(Path(name).stem.casefold() for name in stamps)
+    return model.search(vocabulary.prompts, negative=vocabulary.negatives, settings=settings)
 
-    def work(name: str) -> Line:
-        try:
-            pixels = read_photo(name).pixels
-        except InputError as error:
-            log.warning("%s: %s", name, error)
-            return error_line(name, error)
-        found = search.run(pixels)
-        if draw:
-            from skysift.outputs import draw as drawing
 
-            stem = Path(name).stem
-            stem += f"_{fingerprint(name)}" if uses[stem.casefold()] > 1 else ""
-            drawing.save_picture(out / DRAWN / f"{stem}.jpg", drawing.draw(pixels, found))
-        return result_line(name, (pixels.shape[1], pixels.shape[0]), found)
+def _check_formats(formats: str | Iterable[str], labels: Sequence[str]) -> tuple[list, list]:
+    """The formats of labels and of maps, from names that may be joined by commas."""
+    text = formats if isinstance(formats, str) else ",".join(formats)
+    names = set(text.lower().replace(",", " ").split())
+    if unknown := names - {*_LABEL_FORMATS, *MAP_FORMATS, "jsonl"}:
+        known = ", ".join([*_LABEL_FORMATS, *MAP_FORMATS])
+        raise UsageError(f"there is no format {min(unknown)!r}: choose from {known}")
+    label_formats: list[Any] = sorted(names.intersection(_LABEL_FORMATS))
+    for name in label_formats:
+        from skysift.outputs.convert import check_format
 
-    with claim(out, search.describe(), stamps, overwrite=overwrite) as earlier:
-        names = [name for name in stamps if name not in earlier.finished]
-        with (out / LOG).open("ab") as file:
-            for done, line in enumerate(map_ahead(work, names, 3), 1):
-                file.write(encode(line))
-                file.flush()
-                if progress:
-                    progress(done, len(names))
-        for format in formats:
-            convert_output(out, format)
-    counts, failures = dict.fromkeys(search.vocabulary.labels, 0), {}
-    for line in read_lines(out / LOG):
-        if "error" in line:
-            failures[line["source"]] = line["error"]
-        for record in line.get("detections", ()):
-            counts[record["label"]] += 1
-    return Summary(out, len(stamps), counts, failures)
+        check_format(name, labels)
+    return label_formats, sorted(names.intersection(MAP_FORMATS))
+
+
+def _check_cluster(ray: str | None, workers: int | None, stream: str | None) -> None:
+    if ray and stream:
+        raise UsageError("a stream is watched on one machine: leave out ray")
+    if ray:
+        from skysift.jobs.cluster import check_ray
+
+        check_ray(workers)
+    elif workers is not None:
+        raise UsageError("workers are those of a cluster: give ray too")
+
+
+def _reported(
+    lines: Generator[Line], stage: str, total: int | None, progress: Progress
+) -> Generator[Line]:
+    with closing(lines):
+        progress(stage, 0, total)
+        for done, line in enumerate(lines, 1):
+            yield line
+            progress(stage, done, total and max(total, done))
+
+
+def _finished(tasks: Sequence[Task], raw: Generator[Line]) -> Generator[Line]:
+    by_name = {task.name: task for task in tasks}
+    with closing(raw):
+        for name, lines in groupby(raw, lambda line: line["source"]):
+            yield from by_name[name].finish(lines)
+
+
+def _write(path: Path, lines: Generator[Line]) -> None:
+    with path.open("ab") as file, closing(lines):
+        for line in lines:
+            file.write(encode(line))
+            file.flush()
+            if "error" in line:
+                log.warning("%s: %s", line["source"], line["error"])
+
+
+def _draw_missing(
+    out: Path, names: Sequence[str], labels: Sequence[str], reading: ReadOptions, progress: Progress
+) -> None:
+    """Videos, maps, and the photos that were not drawn as they were searched."""
+    missing = {name: path for name, path in drawn_paths(out, names).items() if not path.exists()}
+    if missing:
+        from skysift.jobs.drawing import draw_source
+
+        written = Log(out / LOG)
+        for done, (name, path) in enumerate(missing.items()):
+            progress("Drawing", done, len(missing))
+            draw_source(path, written.results(name), labels, reading)
+
+
+def _convert(out: Path, formats: list[Any]) -> None:
+    """Those from an earlier run are written again too, so that no two files disagree."""
+    present = [name for name, file in _LABEL_FORMATS.items() if (out / file).exists()]
+    for name in sorted({*formats, *present}):
+        from skysift.outputs.convert import convert_output
+
+        convert_output(out, name)

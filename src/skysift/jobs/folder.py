@@ -17,7 +17,7 @@ FORMAT_VERSION = 1
 LOG, DRAWN, JOURNAL = "detections.jsonl", "drawn", ".blocks"
 # All that a job writes, and so all that `overwrite` may delete. `run.json` goes last.
 _OUTPUTS = (
-    *(LOG, DRAWN, JOURNAL, "crops", "coco.json", "yolo", "visdrone"),
+    *(LOG, DRAWN, JOURNAL, "crops", "coco.json", "yolo", "visdrone", "positions.json"),
     *("objects.geojson", "objects.kml", "objects.csv", "objects.gpkg", "run.json"),
 )
 
@@ -29,8 +29,8 @@ class Earlier:
     sources: list[str] = field(default_factory=list)
     """All sources of the job, those of earlier runs first."""
     finished: set[str] = field(default_factory=set)
-    begun: set[str] = field(default_factory=set)
-    """Videos and streams that have lines, and go on after the last of them."""
+    begun: dict[str, Line] = field(default_factory=dict)
+    """For each video or stream that is to go on, the line of its latest frame."""
 
 
 @contextmanager
@@ -52,11 +52,13 @@ def claim(
     except Timeout:
         raise UsageError(f"another job is writing to {folder} right now") from None
     with lock:
-        if overwrite:
+        if overwrite and (folder / LOG).exists():
             _clear(folder)
         job = json.loads(json.dumps({"format_version": FORMAT_VERSION, **job}))
         stamps = _recorded_sources(folder, job)
         earlier = _take_stock(folder, stamps, sources)
+        if (folder / LOG).exists():  # First, so that old lines never stand beside new stamps.
+            _tidy(folder, earlier)
         now = {name: sources[name] for name in earlier.sources}
         record = {**job, "skysift": __version__, "directory": str(Path.cwd()), "sources": now}
         write_json(folder / "run.json", record)
@@ -85,17 +87,21 @@ def _taken(folder: Path, reason: str) -> UsageError:
     )
 
 
+def _foreign(folder: Path, name: str) -> UsageError:
+    return UsageError(f"{folder / name} is not from a detect job: choose another output folder")
+
+
 def _recorded_sources(folder: Path, job: dict[str, Any]) -> dict[str, Any]:
     """The sources of the job that is in `folder`, which must be this one."""
     if not (folder / "run.json").exists():
         if found := [name for name in _OUTPUTS if (folder / name).exists()]:
-            raise _taken(folder, f"it has {found[0]} but no run.json")
+            raise _foreign(folder, found[0])
         return {}
     try:
         recorded = json.loads((folder / "run.json").read_bytes())
         stamps = dict(recorded["sources"])
     except (ValueError, TypeError, KeyError):
-        raise _taken(folder, "its run.json is not from a detect job") from None
+        raise _foreign(folder, "run.json") from None
     if changed := [key for key in job if recorded.get(key) != job[key]]:
         if (folder / DRAWN).exists() or any("error" not in row for row in read_lines(folder / LOG)):
             raise _taken(folder, f"its run.json has other {' and '.join(changed)}")
@@ -105,26 +111,31 @@ def _recorded_sources(folder: Path, job: dict[str, Any]) -> dict[str, Any]:
 
 
 def _take_stock(folder: Path, stamps: dict[str, Any], sources: Mapping[str, Any]) -> Earlier:
-    """Drop a torn last line, and the lines of what has to be done again."""
-    last: dict[str, Line] = {}
+    latest: dict[str, Line] = {}
+    failed = set()
     for line in read_lines(folder / LOG):
-        last[line["source"]] = {key: line[key] for key in line.keys() - {"detections"}}
-    earlier = Earlier([name for name in {**stamps, **sources} if name in sources])
-    for name, line in last.items():
-        unchanged = name in sources and sources[name] == stamps.get(name)
-        if not unchanged and "error" not in line:
-            how = "has changed since" if name in sources else "is not among these sources"
-            raise _taken(folder, f"it has results for {name}, which {how}")
-        if not unchanged or ("window" in line and not line.get("last")):
-            continue
-        if "error" in line or ("frame" in line and not line.get("last")):
-            earlier.begun.add(name)
+        if "error" in line:
+            failed.add(line["source"])
         else:
+            latest[line["source"]] = {**line, "detections": []}
+    earlier = Earlier([name for name in {**stamps, **sources} if name in sources])
+    for name, line in latest.items():
+        if name not in sources:
+            raise _taken(folder, f"it has results for {name}, which is not among these sources")
+        if sources[name] != stamps.get(name):
+            if name not in failed:  # A broken file that was mended simply starts again.
+                raise _taken(folder, f"it has results for {name}, which has changed since")
+        elif line.get("last") or not {"frame", "window"} & line.keys():
             earlier.finished.add(name)
+        elif "frame" in line:
+            earlier.begun[name] = line
+    return earlier
 
-    kept = earlier.finished | earlier.begun
+
+def _tidy(folder: Path, earlier: Earlier) -> None:
+    """Drop a torn last line, errors, and the lines of what starts again."""
+    kept = earlier.finished | earlier.begun.keys()
     with replacing(folder / LOG) as scratch, scratch.open("wb") as file:
         for line in read_lines(folder / LOG):
             if line["source"] in kept and "error" not in line:
                 file.write(encode(line))
-    return earlier

@@ -2,7 +2,10 @@
 
 import hashlib
 import json
+from collections import defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
+from itertools import groupby, takewhile
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -30,13 +33,33 @@ def encode(line: Line) -> bytes:
     return json.dumps(line, ensure_ascii=False).encode(errors="backslashreplace") + b"\n"
 
 
-def read_lines(path: Path) -> Iterator[Line]:
-    """The lines of a file, up to the first that a crash left incomplete."""
+def read_lines(path: Path, offset: int = 0) -> Iterator[Line]:
+    """The lines of a file, without any that a crash left incomplete."""
+    return (line for _, line in _numbered(path, offset))
+
+
+class Log:
+    """A file of lines, to be read one source at a time."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path
+        self._starts: dict[str, list[int]] = defaultdict(list)
+        for source, run in groupby(_numbered(path, 0), lambda pair: pair[1]["source"]):
+            self._starts[source].append(next(run)[0])
+
+    def results(self, source: str) -> Iterator[Line]:
+        """The source's lines, other than errors."""
+        for offset in self._starts.get(source, ()):
+            run = takewhile(lambda line: line["source"] == source, read_lines(self._path, offset))
+            yield from (line for line in run if "detections" in line)
+
+
+def _numbered(path: Path, offset: int) -> Iterator[tuple[int, Line]]:
     if not path.exists():
         return
     with path.open("rb") as file:
+        file.seek(offset)
         for text in file:
-            try:
-                yield json.loads(text)
-            except ValueError:
-                return
+            with suppress(ValueError):
+                yield offset, json.loads(text)
+            offset += len(text)

@@ -7,7 +7,12 @@ from pathlib import Path
 from skysift.errors import UsageError
 from skysift.media.photos import PHOTO_SUFFIXES
 
-SUFFIXES = PHOTO_SUFFIXES
+# Not .lrf or .lrv: those are small copies that cameras save beside the real video.
+VIDEO_SUFFIXES = frozenset(
+    {".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg"}
+    | {".flv", ".wmv", ".mxf", ".h264", ".h265"}
+)
+SUFFIXES = PHOTO_SUFFIXES | VIDEO_SUFFIXES
 # Thumbnail caches and waste bins that operating systems and file servers leave on a card or share.
 _SYSTEM_FOLDERS = {"__macosx", "@eadir", "$recycle.bin", "system volume information"}
 

@@ -1,0 +1,112 @@
+"""An orthophoto as a task: blocks are searched in any order, and stitched in theirs."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+
+from skysift.detections import Detections
+from skysift.files import replacing
+from skysift.jobs.lines import Line, encode, read_lines, result_line
+from skysift.jobs.reading import ReadOptions
+from skysift.jobs.work import Piece, Step, Task, ready
+from skysift.media.bands import Stretch
+from skysift.media.raster import open_map
+from skysift.pipeline.blocks import Grid, Stitcher, working_scale
+from skysift.pipeline.search import Search
+
+_BLOCKS_IN_A_PIECE = 8
+
+
+class MapTask(Task):
+    """Each block's own boxes are kept in `journal` until the map is done.
+
+    A line of the output waits for the block's neighbours, so the output alone cannot say where to
+    go on. After an interruption the journal is stitched again, which takes no model.
+    """
+
+    def __init__(self, name: str, search: Search, options: ReadOptions, journal: Path) -> None:
+        super().__init__(name)
+        self._search, self._options, self._journal = search, options, journal
+        settings = search.settings
+        # A tile or a size is in the map's own pixels, and already says how much to zoom.
+        as_it_is = not options.resolution and (settings.size or isinstance(settings.tile, int))
+        with open_map(self.path, options.nodata, options.bands) as raster:
+            scale = working_scale(None if as_it_is else raster.resolution(), options.resolution)
+            self._grid = Grid.plan(raster.size, scale, raster.rows_at_once())
+            self._striped = raster.striped
+        # The last block is always searched, since a task has to give a line.
+        self._done = 0
+        for line in read_lines(journal):
+            if line["block"] == self._done < len(self._grid) - 1:
+                self._done += 1
+        self.to_do = len(self._grid) - self._done
+
+    def pieces(self, *, spread: bool) -> Iterable[Piece]:
+        grid, options = self._grid, self._options
+        with open_map(self.path, options.nodata, options.bands) as raster:
+            blocks = _Blocks(self.name, self.path, grid, options, raster.stretch())
+        length = len(grid.lefts) if self._striped else _BLOCKS_IN_A_PIECE
+        return [
+            partial(blocks.read, range(max(start, self._done), min(start + length, len(grid))))
+            for start in range(self._done - self._done % length, len(grid), length)
+        ]
+
+    def finish(self, raw: Iterator[Line]) -> Iterator[Line]:
+        grid, labels = self._grid, self._search.vocabulary.labels
+        stitcher = Stitcher(grid, *self._search.overlap_rule())
+        for line in self._journalled(raw):
+            if "error" in line:
+                yield line
+                return
+            index = line["block"]
+            found = stitcher.add(index, Detections.from_records(line.get("found", ()), labels))
+            last = index == len(grid) - 1
+            if "found" in line or len(found) or last:
+                more = {"window": list(grid.window(index))}
+                more |= {"stretch": line["stretch"]} if line.get("stretch") else {}
+                yield result_line(self.name, grid.size, found, **more) | (
+                    {"last": True} if last else {}
+                )
+        self._journal.unlink()
+
+    def _journalled(self, raw: Iterator[Line]) -> Iterator[Line]:
+        """The blocks of earlier runs, and then the new ones as they are noted down."""
+        with replacing(self._journal) as scratch, scratch.open("wb") as file:
+            file.writelines(map(encode, islice(read_lines(self._journal), self._done)))
+        yield from read_lines(self._journal)
+        with self._journal.open("ab") as file:
+            for line in raw:
+                if "error" not in line:
+                    file.write(encode(line))
+                    file.flush()
+                yield line
+
+
+@dataclass(frozen=True)
+class _Blocks:
+    name: str
+    path: Path
+    grid: Grid
+    options: ReadOptions
+    stretch: Stretch | None
+
+    def read(self, indices: range) -> Iterator[Step]:
+        with open_map(self.path, self.options.nodata, self.options.bands) as raster:
+            for index in indices:
+                block = raster.read(self.grid.window(index), self.grid.shown, self.stretch)
+                line = {"source": self.name, "block": index, "stretch": self.stretch}
+                yield partial(self._search, line, *block) if block else ready(line)
+
+    def _search(self, line: Line, pixels: np.ndarray, valid: np.ndarray, search: Search) -> Line:
+        found = search.run(pixels)
+        if not valid.all():  # The edge of the margin can look like something.
+            corners = np.hstack([np.floor(found.boxes[:, :2]), np.ceil(found.boxes[:, 2:])])
+            seen = [valid[y1:y2, x1:x2].any() for x1, y1, x2, y2 in corners.astype(int)]
+            found = found[np.array(seen, bool)]
+        zoom = np.tile(np.divide(self.grid.block, self.grid.shown), 2)
+        boxes = found.boxes * zoom + np.tile(self.grid.window(line["block"])[:2], 2)
+        return {**line, "found": replace(found, boxes=boxes).to_records()}
