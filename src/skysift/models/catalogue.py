@@ -38,6 +38,12 @@ def _yolo_world(scale: str, megabytes: int, tail: str, sha256: str | None = None
     return Entry(summary, "GPL-3.0", megabytes, "wondervictor/YOLO-World", file, sha256)
 
 
+def _grounding_dino(size: str, megabytes: int, data: str) -> Entry:
+    summary = f"MM Grounding DINO {size[0].upper()}: any words, accurate and slow"
+    repository = f"openmmlab-community/mm_grounding_dino_{size}_{data}"
+    return Entry(summary, "Apache-2.0", megabytes, repository)
+
+
 CATALOGUE = {
     "starter": Entry(
         "AeroPinWorld N: people and vehicles, from the air", "CC BY-NC-SA 3.0 (non-commercial)", 0
@@ -51,6 +57,9 @@ CATALOGUE = {
     "yolo-world-v2-m": _yolo_world("m", 970, "pretrain-c6237d5b"),
     "yolo-world-v2-l": _yolo_world("l", 1050, "pretrain-a82b1fe3"),
     "yolo-world-v2-x": _yolo_world("x", 1150, "cc3mlite_pretrain-8698fbfa"),
+    "grounding-dino-t": _grounding_dino("tiny", 690, "o365v1_goldg_grit_v3det"),
+    "grounding-dino-b": _grounding_dino("base", 930, "o365v1_goldg_v3det"),
+    "grounding-dino-l": _grounding_dino("large", 1380, "o365v2_oiv6_goldg"),
     "owlvit": Entry("OWL-ViT B/32: any words", "Apache-2.0", 610, "google/owlvit-base-patch32"),
     "owlv2": Entry(
         "OWLv2 B/16: any words, finer and slower",
@@ -64,6 +73,15 @@ FOR_NEW_WORDS = ("yolo-world-v2-s", "owlv2", "owlvit")
 
 def open_model(source: str | Path) -> Model:
     """The model with this name, path or hub id, downloaded if need be."""
+    model = _open(source)
+    if model.card.adaptation is None:
+        return model
+    from skysift.models.adapted import join_base
+
+    return join_base(model, _open)
+
+
+def _open(source: str | Path) -> Model:
     if isinstance(source, str) and source in CATALOGUE:
         return _open_entry(source, CATALOGUE[source])
     path = Path(source).expanduser()

@@ -16,6 +16,7 @@ from skysift.models.card import Card
 FAMILIES = {
     "yolo_world": ("skysift.models.yolo_world.network", "YoloWorld"),
     "owl": ("skysift.models.owl.network", "Owl"),
+    "grounding_dino": ("skysift.models.grounding_dino.network", "GroundingDino"),
 }
 
 

@@ -5,11 +5,12 @@ import json
 from skysift.errors import UsageError
 from skysift.files import remembered_sha256
 from skysift.models import hub
+from skysift.models.grounding_dino import weights as dino
 from skysift.models.model import Model
 from skysift.models.owl import weights as owl
 
 # By `model_type`: a module with `describe(config, source, licence)` and `load(folder, card)`.
-_READERS = {"owlvit": owl, "owlv2": owl}
+_READERS = {"owlvit": owl, "owlv2": owl, "grounding-dino": dino, "mm-grounding-dino": dino}
 
 
 def open_pretrained(source: str, name: str, licence: str) -> Model:

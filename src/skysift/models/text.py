@@ -1,4 +1,4 @@
-"""The frozen text encoders. Each turns a sentence into a unit vector."""
+"""The frozen text encoders. Each turns a sentence into one row: most, into a unit vector."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,11 +13,32 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from skysift.errors import UsageError
+from skysift.models.grounding_dino.text import PhraseEncoder, load_phrase_encoder
 from skysift.models.hub import model_folder
 
 _BATCH = 64
 
-Encoder = Callable[[Tensor, Tensor], Tensor]  # Token ids and their mask, to vectors.
+
+class SentenceEncoder(torch.nn.Module):
+    """The mean of a tower's tokens or, with a `projection`, its pooled token."""
+
+    def __init__(self, tower: Any, projection: Any = None) -> None:
+        super().__init__()
+        self.tower, self.projection = tower, projection
+
+    def forward(self, ids: Tensor, mask: Tensor, named: Tensor | None = None) -> Tensor:
+        """`named` marks the name within its sentence, which is of no use to one vector."""
+        output = self.tower(input_ids=ids, attention_mask=mask)
+        if self.projection is None:
+            return F.normalize((output.last_hidden_state * mask[..., None]).sum(1).float())
+        return F.normalize(self.projection(output.pooler_output).float())
+
+    def blend(self, rows: Tensor) -> Tensor:
+        """One vector for several sentences about the same name."""
+        return F.normalize(rows.mean(0), dim=0)
+
+
+Encoder = SentenceEncoder | PhraseEncoder
 
 
 @contextmanager
@@ -36,23 +57,18 @@ def quiet_transformers() -> Iterator[None]:
 
 
 def _sentence_model(folder: Path) -> Encoder:
-    model = transformers.AutoModel.from_pretrained(folder)
-    return lambda ids, mask: (model(ids, mask).last_hidden_state * mask[..., None]).sum(1)
+    return SentenceEncoder(transformers.AutoModel.from_pretrained(folder))
 
 
 def _paired_model(folder: Path) -> Encoder:
     model = transformers.CLIPModel.from_pretrained(folder)
-    return _projected(model.text_model, model.text_projection)
+    return SentenceEncoder(model.text_model, model.text_projection)
 
 
 def _detector_model(folder: Path) -> Encoder:
     model = transformers.AutoModelForZeroShotObjectDetection.from_pretrained(folder)
     towers = getattr(model, model.config.model_type)
-    return _projected(towers.text_model, towers.text_projection)
-
-
-def _projected(tower: Any, projection: Any) -> Encoder:
-    return lambda ids, mask: projection(tower(input_ids=ids, attention_mask=mask).pooler_output)
+    return SentenceEncoder(towers.text_model, towers.text_projection)
 
 
 _LOADERS: dict[str, Callable[[Path], Encoder]] = {
@@ -60,11 +76,14 @@ _LOADERS: dict[str, Callable[[Path], Encoder]] = {
     "clip": _paired_model,
     "owlvit": _detector_model,
     "owlv2": _detector_model,
+    "grounding-dino": load_phrase_encoder,
+    "mm-grounding-dino": load_phrase_encoder,
 }
 
 
 @lru_cache(maxsize=2)
-def _load(name: str) -> tuple[Any, Encoder, int]:
+def load_encoder(name: str) -> tuple[Any, Encoder, int]:
+    """The tokenizer, the encoder, and the most tokens that it reads."""
     folder = model_folder(name)
     with quiet_transformers():
         config = transformers.AutoConfig.from_pretrained(folder)
@@ -73,13 +92,14 @@ def _load(name: str) -> tuple[Any, Encoder, int]:
             raise UsageError(f"text encoder {name} is a {config.model_type}, not one of {kinds}")
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         limit = getattr(config, "text_config", config).max_position_embeddings
-        return tokenizer, _LOADERS[config.model_type](folder), limit
+        return tokenizer, _LOADERS[config.model_type](folder).requires_grad_(False), limit
 
 
 @torch.no_grad()
 def encode(name: str, sentences: Sequence[str]) -> np.ndarray:
     """(sentences, width), from the hub model or folder `name`."""
-    tokenizer, encoder, limit = _load(name)
+    tokenizer, encoder, limit = load_encoder(name)
+    encoder.cpu()  # Learning a prompt's context may have left it on a GPU.
     vectors = []
     for start in range(0, len(sentences), _BATCH):
         batch = list(sentences[start : start + _BATCH])
@@ -87,5 +107,5 @@ def encode(name: str, sentences: Sequence[str]) -> np.ndarray:
         if (length := tokens.input_ids.shape[1]) > limit:
             longest = batch[int(tokens.attention_mask.sum(1).argmax())]
             raise UsageError(f"{longest!r} is {length} tokens long, and this model reads {limit}")
-        vectors.append(F.normalize(encoder(tokens.input_ids, tokens.attention_mask).float()))
+        vectors.append(encoder(tokens.input_ids, tokens.attention_mask))
     return torch.cat(vectors).numpy()

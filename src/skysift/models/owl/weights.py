@@ -3,7 +3,6 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from skysift.errors import UsageError
 from skysift.models.card import Card, Sight
 
 if TYPE_CHECKING:
@@ -32,15 +31,7 @@ def describe(config: dict[str, Any], source: str, licence: str) -> Card:
 
 def load(folder: Path, card: Card) -> "Network":
     """The network with its weights."""
-    from transformers import AutoModelForZeroShotObjectDetection
-
+    from skysift.models.detectors import load_detector
     from skysift.models.owl.network import Owl
-    from skysift.models.text import quiet_transformers
 
-    with quiet_transformers():
-        detector, report = AutoModelForZeroShotObjectDetection.from_pretrained(
-            folder, output_loading_info=True, dtype="float32"
-        )
-    if report["missing_keys"]:
-        raise UsageError(f"{folder} is no whole detector: it lacks {min(report['missing_keys'])}")
-    return Owl(**card.config, detector=detector).eval()
+    return Owl(**card.config, detector=load_detector(folder)).eval()

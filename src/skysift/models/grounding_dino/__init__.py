@@ -1,0 +1,1 @@
+"""Grounding DINO, in IDEA's and MMDetection's releases."""
