@@ -72,6 +72,11 @@ class RunFolder:
         except SafetensorError as error:
             raise UsageError(f"{self._state} is damaged, so the run cannot go on") from error
 
+    def drop_state(self) -> None:
+        """Delete what only an unfinished run needs."""
+        self._state.unlink(missing_ok=True)
+        self.last.unlink(missing_ok=True)
+
     def log(self, record: dict[str, Any]) -> None:
         """Add a line of metrics."""
         with self._metrics.open("a", encoding="utf-8") as file:
@@ -89,11 +94,12 @@ class RunFolder:
 
 
 def _differences(first: dict[str, Any], second: dict[str, Any]) -> list[str]:
-    """Dotted keys whose values differ. A key that only a newer Skysift writes is no change."""
+    """The dotted keys whose values differ."""
     keys = []
-    for key, value in first.items():
-        if isinstance(value, dict) and value and isinstance(second.get(key), dict):
-            keys += [f"{key}.{inner}" for inner in _differences(value, second[key])]
-        elif value != second.get(key):
+    for key in first | second:
+        one, other = first.get(key), second.get(key)
+        if isinstance(one, dict) and isinstance(other, dict):
+            keys += [f"{key}.{inner}" for inner in _differences(one, other)]
+        elif one != other:
             keys.append(key)
     return keys

@@ -1,0 +1,100 @@
+"""What an adaptation changed: scores before and after, on the new task and on an old one."""
+
+import random
+import time
+from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+from accelerate import Accelerator
+from accelerate.utils import gather_object
+
+from skysift.datasets.dataset import Dataset
+from skysift.models.family import Network
+from skysift.models.model import Model
+from skysift.pipeline.settings import Settings
+from skysift.training.validation import validate
+from skysift.vocabulary import normalise
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Marks:
+    """COCO-style AP on some pictures."""
+
+    ap: float
+    ap50: float
+    images: int
+    unknown: list[str] = field(default_factory=list)
+    """Classes that the model has no word for. They count as never found."""
+
+
+@dataclass(frozen=True)
+class AdaptReport:
+    """How an adaptation ended. A score is None where there was nothing to score on."""
+
+    folder: Path
+    """A valid model."""
+    method: str
+    base: str
+    base_checksum: str
+    added_parameters: int
+    trained_parameters: int
+    """The added ones, and those of the base that were trained too."""
+    steps: int
+    seconds: float
+    training_images: int
+    before: Marks | None = None
+    after: Marks | None = None
+    retain_before: Marks | None = None
+    retain_after: Marks | None = None
+
+    def to_json(self) -> dict[str, Any]:
+        """What `adapt --json` prints."""
+        return {"format": FORMAT_VERSION, **asdict(self), "folder": str(self.folder)}
+
+    @classmethod
+    def from_json(cls, content: dict[str, Any], folder: Path) -> Self:
+        own = {k: Marks(**v) if isinstance(v, dict) else v for k, v in content.items()}
+        del own["format"]
+        return cls(**own | {"folder": folder})
+
+
+@dataclass(frozen=True)
+class Exam:
+    """Pictures to score a network on, in an order in which any first few are a fair sample."""
+
+    dataset: Dataset
+    settings: Settings
+
+    @classmethod
+    def of(cls, dataset: Dataset, settings: Settings) -> Self:
+        samples = random.Random(0).sample(dataset.samples, len(dataset.samples))
+        # The first has an object, so that even one picture has a score.
+        first = next((n for n, sample in enumerate(samples) if (~sample.crowd).any()), 0)
+        return cls(replace(dataset, samples=samples[first:] + samples[:first]), settings)
+
+    def first(self, count: int) -> Self:
+        return replace(self, dataset=replace(self.dataset, samples=self.dataset.samples[:count]))
+
+    def mark(self, model: Model, network: Network, accelerator: Accelerator) -> Marks:
+        dataset, card = self.dataset, model.card
+        present = {dataset.classes[c] for s in dataset.samples for c in s.classes[~s.crowd]}
+        known = [
+            name
+            for name in dataset.classes
+            if not card.closed or card.knows(normalise(dataset.prompts[name]))
+        ]
+        unknown, images = sorted(present - set(known)), len(dataset.samples)
+        if len(unknown) == len(present):
+            return Marks(0.0, 0.0, images, unknown)
+        score = validate(model, network, dataset.with_classes(known), self.settings, accelerator)
+        share = 1 - len(unknown) / len(present)  # AP is a mean over classes.
+        return Marks(score["ap"] * share, score["ap50"] * share, images, unknown)
+
+    def pace(self, model: Model, network: Network, accelerator: Accelerator) -> float:
+        """Seconds for one picture, as all processes agree."""
+        began = time.monotonic()
+        self.first(1).mark(model, network, accelerator)
+        return float(max(gather_object([time.monotonic() - began])))
