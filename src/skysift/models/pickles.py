@@ -16,7 +16,7 @@ _REFUSED_NAME = re.compile(r"GLOBAL (\S+) was not an allowed global")
 
 
 class Inert:
-    """Stands in for any class or function. It keeps the attributes it is given, and does nothing."""
+    """Stands in for any class or function. It keeps its attributes, and does nothing."""
 
     def __init__(self, *_: Any) -> None:
         pass

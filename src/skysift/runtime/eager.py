@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from skysift.errors import UsageError
-from skysift.models.family import Network
+from skysift.models.family import Network, as_input
 from skysift.runtime.engine import Scored
 
 _GPU_PIXELS = 8_000_000  # In one batch.
@@ -27,7 +27,7 @@ class EagerEngine:
     def run(self, tiles: np.ndarray, text: np.ndarray) -> Scored:
         precision = torch.autocast(self._device.type, torch.float16, enabled=self._half)
         with self._lock, torch.no_grad(), precision:
-            pixels = torch.from_numpy(tiles).to(self._device).permute(0, 3, 1, 2) / 255
+            pixels = as_input(torch.from_numpy(tiles).to(self._device))
             boxes, logits = self._network(pixels, torch.from_numpy(text).to(self._device)[None])
             return boxes.float().cpu().numpy(), logits.float().cpu().numpy()
 

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from skysift.models.family import Network
+from skysift.models.family import Network, as_input
 from skysift.models.model import Model
 
 _OPSET = 18
@@ -20,7 +20,7 @@ class _Graph(nn.Module):
         self.network = network
 
     def forward(self, pixels: Tensor, text: Tensor) -> tuple[Tensor, Tensor]:
-        return self.network(pixels.permute(0, 3, 1, 2).float() / 255, text[None])
+        return self.network(as_input(pixels), text[None])
 
 
 def export_graph(model: Model, text: np.ndarray, path: Path) -> None:

@@ -1,6 +1,9 @@
 """The network that a whole-network run starts from, and the card of what it becomes."""
 
+import math
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from typing import Any
 
 import torch
 
@@ -8,14 +11,19 @@ from skysift.errors import UsageError
 from skysift.models.card import Card, Sight
 from skysift.models.catalogue import open_model
 from skysift.models.embeddings import embed_prompts
-from skysift.models.family import build_network
+from skysift.models.family import Network, as_input, build_network
 from skysift.models.model import Model
-from skysift.models.yolo_world.design import describe
+from skysift.models.yolo_world.conversion import fit_pinwheels
+from skysift.models.yolo_world.design import describe, pinwheel_layers
+from skysift.models.yolo_world.network import YoloWorld
+from skysift.training.batches import Batches
 from skysift.training.recipe import Recipe
 from skysift.vocabulary import normalise
 
 # A model trained on crops sees pictures at their own resolution, and nothing larger than a crop.
 _CROP_SIGHT = Sight(size=1024, tile=2112, overlap=96)
+_FITTING_PIXELS = 16_000_000  # Enough cells at stride 32 to fit the widest PConv.
+_MOST_BATCHES = 16
 
 
 def starting_model(recipe: Recipe, prompts: list[str]) -> Model:
@@ -32,11 +40,32 @@ def starting_model(recipe: Recipe, prompts: list[str]) -> Model:
     # From random weights, it learns nothing of any word outside its classes.
     card = replace(card, closed=True, threshold=0.25)
 
-    def load_network() -> torch.nn.Module:
+    def load_network() -> Network:
         torch.manual_seed(recipe.seed)
         return build_network(card).eval()
 
-    return Model("random weights", card, "", load_network)  # type: ignore[arg-type]
+    return Model("random weights", card, "", load_network)
+
+
+def starting_network(
+    start: Model, card: Card, recipe: Recipe, batches: Batches, text: torch.Tensor
+) -> Network:
+    """The network of `card` with the weights of `start`, and new PConv layers fitted to them."""
+    plain = start.load_network()
+    if card.config == start.card.config:
+        return plain
+    torch.manual_seed(recipe.seed)
+    network = build_network(card).eval()
+    network.load_state_dict(plain.state_dict(), strict=False)
+    if recipe.network.pinwheel_start == "fitted":
+        assert isinstance(network, YoloWorld) and isinstance(plain, YoloWorld)
+        count = math.ceil(_FITTING_PIXELS / recipe.optimiser.batch / recipe.augment.size**2)
+        with ThreadPoolExecutor() as workers:
+            drawn = [
+                batches.make(number, 0, workers) for number in range(min(count, _MOST_BATCHES))
+            ]
+        fit_pinwheels(network, plain, [(as_input(b.pixels), text[b.prompts]) for b in drawn])
+    return network
 
 
 def trained_card(card: Card, recipe: Recipe, classes: list[str]) -> Card:
@@ -52,6 +81,7 @@ def trained_card(card: Card, recipe: Recipe, classes: list[str]) -> Card:
     fits_in_one_pass = len(classes) <= recipe.text.per_picture
     return replace(
         card,
+        config=_config(card, recipe),
         classes=classes,
         aliases={word: terms for word, terms in aliases.items() if word not in classes},
         # With all its classes always in view, one word's result never depends on the others.
@@ -59,3 +89,15 @@ def trained_card(card: Card, recipe: Recipe, classes: list[str]) -> Card:
         sight=_CROP_SIGHT if recipe.augment.crops and not card.sight.fixed else card.sight,
         **chosen,
     )
+
+
+def _config(card: Card, recipe: Recipe) -> dict[str, Any]:
+    """The starting network's description, with the recipe's PConv layers."""
+    if recipe.network.pinwheel is None:
+        return card.config
+    if card.family != "yolo_world":
+        raise UsageError(f"network.pinwheel needs a YOLO-World model, but this is {card.family}")
+    layers = pinwheel_layers(recipe.network.pinwheel)
+    if lost := [name for name in card.config["pinwheel"] if name not in layers]:
+        raise UsageError(f"the model has PConv at {', '.join(lost)}, which the recipe leaves out")
+    return {**card.config, "pinwheel": layers}

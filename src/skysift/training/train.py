@@ -17,9 +17,9 @@ from skysift.pipeline.settings import Settings
 from skysift.training.batches import Batches, class_prompts
 from skysift.training.recipe import Budget, Recipe, explain, read_recipe
 from skysift.training.run_folder import RunFolder
-from skysift.training.start import starting_model, trained_card
+from skysift.training.start import starting_model, starting_network, trained_card
 from skysift.training.trainer import Lesson, Progress, Trainer
-from skysift.training.validation import validate
+from skysift.training.validation import prepare_search, validate
 
 
 @dataclass(frozen=True)
@@ -60,14 +60,17 @@ def train(
     classes = class_prompts(dataset)
     start = starting_model(recipe, classes)
     card = trained_card(start.card, recipe, classes)
+    if card.sight.fixed:
+        augment = recipe.augment.model_copy(update={"size": card.sight.tile})
+        recipe = recipe.model_copy(update={"augment": augment})
     batches = Batches(dataset, recipe, card.context)
-    network = start.load_network()
+    text = torch.from_numpy(start.embed(batches.prompts))
     embeddings = start.embed(classes)
     pupil = replace(start, card=card, stored=dict(zip(classes, embeddings, strict=True)))
 
     accelerator, folder = make_accelerator(), RunFolder(Path(out))
     identity = {
-        "recipe": recipe.model_dump(exclude={"model"}),
+        "recipe": recipe.model_dump(exclude={"model"}, exclude_defaults=True),
         "start": start.checksum,
         "data": digest(dataset),
         "validation": held_out and digest(held_out),
@@ -76,14 +79,18 @@ def train(
     with accelerator.main_process_first():
         folder.claim(identity)
 
+    network = starting_network(start, card, recipe, batches, text)
+
     def save(path: Path) -> None:
         write_checkpoint(path, card, network.state_dict(), embeddings, half=recipe.release.half)
 
     # Scored as it was trained: on crops at full resolution, or on whole pictures.
     view = Settings() if recipe.augment.crops else Settings(tile="off", size=recipe.augment.size)
     scoring = replace(view, threshold=0.001, multi_label=True)
-    score = partial(validate, pupil, network, held_out, scoring) if held_out else None
-    text = torch.from_numpy(start.embed(batches.prompts))
+    score = None
+    if held_out:
+        prepare_search(pupil, network, held_out, scoring)  # Fails now, not hours into the run.
+        score = partial(validate, pupil, network, held_out, scoring)
     lesson = Lesson(network, batches, text, len(dataset.samples), save, score)
     position = Trainer(lesson, recipe, folder, accelerator).run(progress)
     return Trained(folder.path, position.step, position.seconds, position.best_ap)

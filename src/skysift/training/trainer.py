@@ -12,15 +12,16 @@ from typing import Any
 
 import torch
 from accelerate import Accelerator
+from pydantic import ValidationError
 from torch import Tensor, nn
 
 from skysift.errors import SkysiftError, UsageError
-from skysift.models.family import Network, Targets
+from skysift.models.family import Network, Targets, as_input
 from skysift.training.average import Average
 from skysift.training.batches import Batch, Batches
 from skysift.training.curves import draw_curves
 from skysift.training.optimiser import build_optimiser, follow_schedule
-from skysift.training.recipe import Recipe
+from skysift.training.recipe import Recipe, explain
 from skysift.training.run_folder import Position, RunFolder
 
 SAVE_EVERY = 120.0  # Seconds of work that a kill can cost.
@@ -54,7 +55,10 @@ class _Objective(nn.Module):
         self.network, self.options = network, options
 
     def forward(self, pixels: Tensor, text: Tensor, targets: Targets) -> dict[str, Tensor]:
-        return self.network.loss(pixels.permute(0, 3, 1, 2) / 255, text, targets, self.options)
+        try:
+            return self.network.loss(as_input(pixels), text, targets, self.options)
+        except ValidationError as error:
+            raise UsageError(f"recipe: {explain(error, ('loss',))}") from error
 
 
 class Trainer:

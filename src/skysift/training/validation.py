@@ -14,12 +14,17 @@ from skysift.runtime.eager import EagerEngine
 from skysift.vocabulary import Vocabulary
 
 
+def prepare_search(model: Model, network: Network, dataset: Dataset, settings: Settings) -> Search:
+    """A search for the dataset's classes by `network` as it stands."""
+    route = model, EagerEngine(network)
+    return Search(Vocabulary.parse(dataset.prompts), lambda _: route, settings)
+
+
 def validate(
     model: Model, network: Network, dataset: Dataset, settings: Settings, accelerator: Accelerator
 ) -> dict[str, float]:
     """COCO AP of `network`, read with `model`'s card and prompts. Processes share the pictures."""
-    route = model, EagerEngine(network)
-    search = Search(Vocabulary.parse(dataset.prompts), lambda _: route, settings)
+    search = prepare_search(model, network, dataset, settings)
     own = range(accelerator.process_index, len(dataset.samples), accelerator.num_processes)
     results = search.run_all(read_photo(dataset.samples[index].path).pixels for index in own)
     found = dict(gather_object(list(zip(own, results, strict=True))))

@@ -23,8 +23,8 @@ def describe(config: dict[str, Any], source: str, licence: str) -> Card:
         sight=Sight(size=side, tile=side, overlap=side // 6, fixed=True, zoom=2.0, fill=128),
         licence=licence,
         threshold=_THRESHOLDS[config["model_type"]],
-        nms_iou=0.4,
-        template="a photo of a {}",
+        nms_iou=0.5,
+        template="an aerial photo of a {}",
         max_prompts=4096,
     )
 

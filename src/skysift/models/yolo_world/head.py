@@ -57,7 +57,7 @@ class Head(nn.Module):
         into one small matrix per vocabulary.
         """
         with torch.autocast(regions.device.type, enabled=False):
-            weight = self.embed.weight.flatten(1)
+            weight = self.embed.weight.movedim(1, -1).flatten(1)  # As it lies in memory.
             if self.norm.training:
                 regions = regions.float()
             mean, variance = self._statistics(regions, weight)
