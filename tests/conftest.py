@@ -31,3 +31,18 @@ def data():
     if not folder.is_dir():
         pytest.skip("needs real imagery: set SKYSIFT_DATA")
     return folder
+
+
+@pytest.fixture(scope="session")
+def released():
+    """Opens a model from the hub, and skips the test where it cannot be had."""
+    from skysift.models.catalogue import open_model
+    from skysift.models.hub import UnavailableError
+
+    def open_or_skip(name):
+        try:
+            return open_model(name)
+        except UnavailableError:
+            pytest.skip(f"{name} cannot be downloaded here")
+
+    return open_or_skip
