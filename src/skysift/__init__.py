@@ -23,6 +23,7 @@ _PUBLIC = {
     "list_models": "skysift.models.listing",
     "load": "skysift.pipeline.detector",
     "locate_run": "skysift.jobs.locate",
+    "run_demo": "skysift.demo.run",
     "train": "skysift.training.train",
 }
 __all__ = sorted(_PUBLIC)

@@ -1,21 +1,19 @@
 """`skysift detect`."""
 
 import sys
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from cyclopts import Parameter
 
 from skysift.cli.options import ModelOptions
-from skysift.cli.terminal import print_table, progress
+from skysift.cli.terminal import print_table, stages
 from skysift.geo.options import LocateOptions
 from skysift.jobs.reading import ReadOptions
 from skysift.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from skysift.jobs.detect import Progress
     from skysift.jobs.summary import Summary
 
 _READING = Parameter(name="*", group="Video, streams and maps")
@@ -65,7 +63,8 @@ def detect(
     from skysift.jobs.detect import detect_files
 
     options = options or ModelOptions()
-    with _bars() as report:
+    # Ray reports on standard output, which is for results.
+    with stages() as report, redirect_stdout(sys.stderr):
         summary = detect_files(
             sources,
             find,
@@ -86,22 +85,6 @@ def detect(
         )
     _print_summary(summary)
     return 1 if summary.failures else 0
-
-
-@contextmanager
-def _bars() -> Iterator["Progress"]:
-    """A bar for each stage, in the place of the last one's."""
-    with ExitStack() as stack:
-        bars = {}
-
-        def report(stage: str, done: int, total: int | None) -> None:
-            if stage not in bars:
-                stack.close()
-                bars.clear()
-                bars[stage] = stack.enter_context(progress(stage))
-            bars[stage](done, total)
-
-        yield report
 
 
 def _print_summary(summary: "Summary") -> None:

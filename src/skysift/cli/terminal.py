@@ -1,7 +1,7 @@
 """Tables on standard output, and progress bars on standard error."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from rich.console import Console
@@ -40,6 +40,22 @@ def progress(title: str) -> Iterator[Callable[[int, int | None], None]]:
     """A bar, and the function that tells it how many of how many are done."""
     with _bar(title) as update:
         yield lambda done, total: update(done, total, f"{done}/{total or '?'}")
+
+
+@contextmanager
+def stages() -> Iterator[Callable[[str, int, int | None], None]]:
+    """A bar for each stage, in the place of the last one's."""
+    with ExitStack() as stack:
+        bars = {}
+
+        def report(stage: str, done: int, total: int | None) -> None:
+            if stage not in bars:
+                stack.close()
+                bars.clear()
+                bars[stage] = stack.enter_context(progress(stage))
+            bars[stage](done, total)
+
+        yield report
 
 
 @contextmanager

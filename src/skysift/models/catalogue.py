@@ -68,7 +68,6 @@ CATALOGUE = {
         "google/owlv2-base-patch16-ensemble",
     ),
 }
-FOR_NEW_WORDS = ("yolo-world-v2-s", "owlv2", "owlvit")
 
 
 def open_model(source: str | Path) -> Model:
@@ -108,25 +107,6 @@ def is_on_disk(name: str) -> bool:
     if entry.file:
         return hub.cached_file(entry.repository, entry.file) is not None
     return hub.cached_folder(entry.repository) is not None
-
-
-def open_fallback(prompt: str) -> Model:
-    """The model that `auto` uses for words that `starter` does not know.
-
-    One that is on disk comes first, so that results stay the same with and without a network.
-    """
-    causes = []
-    for name in sorted(FOR_NEW_WORDS, key=lambda name: not is_on_disk(name)):
-        try:
-            model = open_model(name)
-            model.embed([prompt])  # The text encoder may be a download of its own.
-            return model
-        except hub.UnavailableError as error:
-            causes.append(str(error))
-    raise UsageError(
-        f"starter never learned {prompt!r}, and no open-vocabulary model could be had:\n"
-        + "\n".join(causes)
-    )
 
 
 def _open_entry(name: str, entry: Entry) -> Model:

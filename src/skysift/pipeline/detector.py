@@ -10,7 +10,8 @@ from typing import Any, Literal
 from skysift.detections import Detections
 from skysift.files import fingerprint
 from skysift.media.photos import as_pixels
-from skysift.models import catalogue
+from skysift.models.catalogue import open_model
+from skysift.models.fallback import open_fallback
 from skysift.models.model import Model
 from skysift.pipeline.search import Search
 from skysift.pipeline.settings import Settings
@@ -67,7 +68,7 @@ class Detector:
     def _route(self, prompt: str) -> tuple[Model, Engine]:
         model = self.model
         if self._auto and not model.card.knows(prompt):
-            model = self._for_new_words = self._for_new_words or catalogue.open_fallback(prompt)
+            model = self._for_new_words = self._for_new_words or open_fallback(prompt)
         if model not in self._engines:
             self._engines[model] = open_engine(model, self._device, self._precision)
         return model, self._engines[model]
@@ -87,6 +88,4 @@ def load(
     `device` is `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
     """
     auto = model == "auto"
-    return Detector(
-        catalogue.open_model("starter" if auto else model), device, precision, auto=auto
-    )
+    return Detector(open_model("starter" if auto else model), device, precision, auto=auto)

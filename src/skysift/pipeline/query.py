@@ -100,6 +100,6 @@ def _terms(model: Model, prompt: str) -> list[str]:
     if card.closed and not card.knows(prompt):
         raise UsageError(
             f"{model.name} never learned {prompt!r}. It knows {', '.join(card.classes)}. For other "
-            "words choose the model 'auto' or 'owlvit', or teach it from your own labels"
+            "words choose the model 'auto' or 'owlvit', or teach it with skysift adapt"
         )
     return card.aliases.get(prompt, [prompt])
