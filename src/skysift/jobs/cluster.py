@@ -3,8 +3,9 @@
 import json
 import logging
 import os
+import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from importlib.util import find_spec
 from itertools import chain
 from typing import Any
@@ -50,16 +51,16 @@ def run_on_ray(
         dataset = ray.data.from_items(items, override_num_blocks=len(items))
         dataset.context.execution_options.preserve_order = True
         dataset.context.enable_progress_bars = False
-        results = dataset.map(
-            _Worker,
-            fn_constructor_args=(prepare, _checksums(expected)),
-            compute=ray.data.ActorPoolStrategy(min_size=min(count, len(items)), max_size=count),
-            # A worker that dies is replaced, and its pieces are done again. A piece that kills
-            # every worker that takes it must still end the job.
-            max_restarts=-1,
-            max_task_retries=5,
-            **resources,
-        )
+        with warnings.catch_warnings(action="ignore"):  # Of a later Ray, past the pinned ones.
+            results = dataset.map(
+                _Worker,
+                fn_constructor_args=(prepare, _checksums(expected)),
+                compute=ray.data.ActorPoolStrategy(min_size=min(count, len(items)), max_size=count),
+                # A worker that dies is replaced, and its pieces are done again. A piece that kills
+                # every worker that takes it must still end the job.
+                max_task_retries=5,
+                **resources,
+            )
         try:
             # Not `iter_rows`, which waits to have further results in hand before it gives one.
             rows = results.iter_batches(batch_size=None, prefetch_batches=0, batch_format="pyarrow")
@@ -112,34 +113,33 @@ def _share_out(ray: Any, workers: int | None, use_gpus: bool) -> tuple[int, dict
 def _connected(address: str) -> Iterator[Any]:
     """Ray, connected. A connection that the caller has made already is used and left open."""
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
-    if address == "local":
-        # Despite its name, this is what keeps every port of Ray on the loopback interface.
-        os.environ.setdefault("RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0")
     import ray
     import ray.data
 
-    if ray.is_initialized():
+    with ExitStack() as stack:
+        if not ray.is_initialized():
+            logging.getLogger("ray.data").setLevel(logging.ERROR)
+            options = stack.enter_context(_private()) if address == "local" else {}
+            stack.callback(ray.shutdown)
+            try:
+                ray.init(address, logging_level=logging.ERROR, log_to_driver=False, **options)
+            except (ConnectionError, ValueError) as error:
+                raise UsageError(f"cannot reach a Ray cluster at {address}: {error}") from error
         yield ray
-        return
-    logging.getLogger("ray.data").setLevel(logging.ERROR)
-    quiet = {"logging_level": logging.ERROR, "log_to_driver": False}
-    try:
-        if address == "local":
-            # Ray's API server, which Ray Data does not need, asks cloud providers' metadata
-            # addresses where it runs, even with the dashboard and usage statistics turned off.
-            with patch("ray._private.node.Node.start_api_server"):
-                ray.init(
-                    "local",
-                    include_dashboard=False,
-                    resources={"TPU": 0},  # Looking for them asks a metadata address too.
-                    object_store_memory=256 << 20,
-                    **quiet,
-                )
-        else:
-            ray.init(address, **quiet)
-    except (ConnectionError, ValueError) as error:
-        raise UsageError(f"cannot reach a Ray cluster at {address}: {error}") from error
-    try:
-        yield ray
-    finally:
-        ray.shutdown()
+
+
+@contextmanager
+def _private() -> Iterator[dict[str, Any]]:
+    """What keeps a new local cluster to this machine, and the options to start it with.
+
+    Ray has no public switch for either. If it moves these names, the start fails.
+    """
+    with (
+        # Every port on loopback: in this process, and in those that Ray starts.
+        patch("ray._private.ray_constants.ENABLE_RAY_CLUSTER", False),
+        patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0"),
+        # The API server, which Ray Data does not need, calls cloud providers' metadata addresses
+        # even with the dashboard and usage statistics off. So does setting up a TPU.
+        patch("ray._private.node.Node.start_api_server"),
+    ):
+        yield {"include_dashboard": False, "resources": {"TPU": 0}, "object_store_memory": 1 << 28}

@@ -1,10 +1,12 @@
 """A live stream, always at its newest frame."""
 
+import errno
 import logging
+import math
 import ssl
 import threading
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple
 
 import av
@@ -38,6 +40,7 @@ class Stream:
         self._address, self._stride = address, stride
         self._reconnects, self._timeout, self._last = reconnects, timeout, after
         self._heard: float | None = None  # The clock at the latest frame.
+        self._origin = math.inf  # The clock at the stream's time 0, by its least delayed frame.
         self._changed, self._stop = threading.Condition(), threading.Event()
         self._waiting: _Waiting | None = None
         self._notes: dict[str, Any] = {}
@@ -114,7 +117,7 @@ class Stream:
         ) as container:
             decoder, recording = Decoder(container), bool(container.duration)
             previous = None
-            for number, picture in enumerate(decoder):
+            for number, picture in enumerate(_until_closed(decoder)):
                 if self._stop.is_set():
                     return True
                 stamp = decoder.time(picture, number)
@@ -135,10 +138,11 @@ class Stream:
         with self._changed:
             if self._last:
                 if step is None or not 0 < step < _LONGEST_STEP:
-                    away = time.monotonic() - self._heard if self._heard else 0
+                    away = time.monotonic() - self._origin - self._last.time
                     step = max(away, 1 / decoder.rate)
                     self._notes["gap"] = round(self._notes.get("gap", 0) + step, 3)
                 mark = Mark(self._last.number + 1, round(self._last.time + step, 6))
+            self._origin = min(self._origin, time.monotonic() - mark.time)
             self._offer(_Waiting(decoder, picture, mark), patient=False)
 
     def _offer(self, waiting: _Waiting, *, patient: bool) -> None:
@@ -152,3 +156,12 @@ class Stream:
                 self._notes["dropped"] = self._notes.get("dropped", 0) + 1
             self._waiting = waiting
             self._changed.notify_all()
+
+
+def _until_closed(decoder: Decoder) -> Iterator[av.VideoFrame]:
+    try:
+        yield from decoder
+    except av.FFmpegError as error:
+        if error.errno != errno.EIO:  # FFmpeg's word for a server that simply hangs up.
+            raise
+        yield from decoder.stream.decode(None)

@@ -53,6 +53,9 @@ class Decoder:
             raise InputError(f"its frames are {size} pixels, past the limit of 8,192 x 8,192")
         self.container, self.stream = container, stream
         self.rate = float(stream.guessed_rate or 25)
+        self.stamped = container.format.name != "avi"
+        """AVI stores no times of display, and FFmpeg's guesses are out of order."""
+        self._aspect = min(stream.sample_aspect_ratio or 1, 4)
         self.damaged = 0
         """Packets that could not be decoded. The reader may reset it."""
         self._end: float | None = None
@@ -75,12 +78,14 @@ class Decoder:
         return round(float((pts - (self.stream.start_time or 0)) * (self.stream.time_base or 0)), 6)
 
     def time(self, picture: av.VideoFrame, number: int) -> float:
-        """Only a bare stream without timestamps is timed by its frame rate."""
-        return round(number / self.rate, 6) if picture.pts is None else self.seconds(picture.pts)
+        """Only a video without timestamps is timed by its frame rate."""
+        if self.stamped and picture.pts is not None:
+            return self.seconds(picture.pts)
+        return round(number / self.rate, 6)
 
     def pixels(self, picture: av.VideoFrame) -> np.ndarray:
         """Upright RGB with square pixels."""
-        width = round(picture.width * min(self.stream.sample_aspect_ratio or 1, 4))
+        width = round(picture.width * self._aspect)
         rgb = self._converter.reformat(picture, width=width, format="rgb24").to_ndarray()
         return np.ascontiguousarray(show(rgb, _ORIENTATIONS.get(picture.rotation % 360, 1)))
 
@@ -120,7 +125,8 @@ def list_marks(path: str | os.PathLike[str]) -> list[Mark]:
         packets = decoder.container.demux(decoder.stream)
         stamps = [packet.pts for packet in packets if packet.size and not packet.is_discard]
         times = sorted({decoder.seconds(pts) for pts in stamps if pts is not None})
-    return [Mark(*pair) for pair in enumerate(times)] if len(times) == len(stamps) else []
+    usable = decoder.stamped and len(times) == len(stamps)
+    return [Mark(*pair) for pair in enumerate(times)] if usable else []
 
 
 @contextmanager
@@ -160,6 +166,8 @@ def _numbered(
     first, stream = start.number if start else 0, decoder.stream
     number = 0 if lead is None else None
     if start and lead is not None:
+        if not decoder.stamped:
+            return
         pts = round((start.time - lead) / (stream.time_base or 1)) + (stream.start_time or 0)
         try:
             decoder.container.seek(pts, stream=stream)

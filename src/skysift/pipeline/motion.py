@@ -27,8 +27,10 @@ def camera_motion(before: np.ndarray, after: np.ndarray, width: int) -> list[flo
         return None
     matrix, support = _follow(before, after, corners, (0, 0))
     if support < len(corners) / 2:  # Too far for flow alone, as after a long stride.
-        shift, _ = cv2.phaseCorrelate(before.astype(np.float32), after.astype(np.float32))
-        second = _follow(before, after, corners, shift)
+        # At a quarter of the size, where a little turning or zooming does not blur the answer.
+        small = [cv2.pyrDown(cv2.pyrDown(grey)).astype(np.float32) for grey in (before, after)]
+        (x, y), _ = cv2.phaseCorrelate(*small)
+        second = _follow(before, after, corners, (4 * x, 4 * y))
         matrix, support = max((matrix, support), second, key=lambda fit: fit[1])
     if matrix is None or support < _FEWEST_POINTS or not 0.5 < np.hypot(*matrix[:, 0]) < 2:
         return None

@@ -1,0 +1,146 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from jobs.standin import (
+    Rectangles,
+    boxes_in,
+    create_map,
+    ground,
+    paint,
+    read_output,
+    write_map,
+)
+from PIL import Image
+
+from skysift import Detections, ReadOptions, detect_files
+from skysift.boxes import area, common
+from skysift.media.raster import open_map
+from skysift.pipeline.blocks import Grid, Stitcher
+
+CAR = [100, 60, 190, 100]
+
+
+def search(path, detector=None, **options):
+    out, reading = path.with_suffix(""), ReadOptions(**options)
+    detect_files(path, "car, person", out, model=detector or Rectangles(), reading=reading)
+    return read_output(out)
+
+
+@given(st.integers(1200, 2100), st.integers(1200, 2100), *[st.integers(6, 3000)] * 2)
+def test_an_object_anywhere_on_the_seams_comes_once_and_whole(left, top, width, height):
+    grid = Grid.plan((5500, 5500), np.ones(2), 5500)
+    # With a neighbour that touches it, and a small object of its kind in its middle if it is large.
+    things = [[left, top, left + width, top + height], [left - 40, top, left, top + 20]]
+    if min(width, height) > 400:
+        things.append(np.add([0, 0, 30, 30], [left + width // 2, top + height // 2] * 2).tolist())
+    stitcher, settled = Stitcher(grid, 0.5, np.zeros((1, 1), bool)), []
+    for index in range(len(grid)):
+        seen = common(np.array(things, float), np.array(grid.window(index)))
+        seen = seen[area(seen) > 0]
+        found = Detections(seen, np.full(len(seen), 0.9), np.zeros(len(seen), int), ("car",))
+        settled += stitcher.add(index, found).boxes.tolist()
+    assert sorted(settled) == sorted(things)
+
+
+@pytest.mark.parametrize("tiled", [True, False])
+def test_a_car_park_across_four_blocks(tmp_path, tiled):
+    cars = [[x, y, x + 90, y + 40] for x in range(805, 1500, 97) for y in range(903, 1300, 47)]
+    pixels = paint(np.full((2200, 2300, 3), 120, np.uint8), cars)
+    path = write_map(tmp_path / "a.tif", pixels, tiled=tiled)
+    summary = detect_files(path, "car", tmp_path / "out", model=Rectangles(), draw=True)
+    lines = read_output(tmp_path / "out")
+    assert len({tuple(line["window"]) for line in lines}) == 4
+    assert boxes_in(lines) == sorted(cars)
+    assert summary.located.counts == {"car": len(cars)}
+    assert Image.open(tmp_path / "out/drawn/a.jpg").size == (2300, 2200)
+
+
+def test_a_huge_sparse_map_is_searched_only_where_it_has_pixels(tmp_path):
+    with create_map(tmp_path / "a.tif", (60_000, 60_000), sparse_ok=True, bigtiff="yes") as dataset:
+        patch = np.moveaxis(paint(ground(256, 256), [CAR]), -1, 0)
+        dataset.write(patch, window=((51_200, 51_456), (25_600, 25_856)))
+    detector = Rectangles()
+    assert boxes_in(search(tmp_path / "a.tif", detector)) == [[25_700, 51_260, 25_790, 51_300]]
+    assert detector.calls <= 4
+
+
+@pytest.mark.parametrize(
+    ("crs", "origin", "unit", "metres"),
+    [
+        ("EPSG:32633", (500_000, 5e6), 0.05, (0.05, 0.05)),
+        ("EPSG:3857", (0, 8_399_738), 0.1, (0.0501, 0.0501)),  # Mercator doubles at 60 degrees.
+        ("EPSG:2263", (1e6, 2e5), 0.25, (0.0762, 0.0762)),  # US feet.
+        ("EPSG:4326", (10, 60), 1e-6, (0.0558, 0.1114)),
+    ],
+)
+def test_resolution_is_that_on_the_ground(tmp_path, crs, origin, unit, metres):
+    path = write_map(tmp_path / "a.tif", ground(16, 16), crs=crs, origin=origin, resolution=unit)
+    with open_map(path) as raster:
+        assert raster.resolution() == pytest.approx(metres, rel=0.003)
+
+
+@pytest.mark.parametrize(
+    ("place", "options", "shown"),
+    [
+        ({"resolution": 0.01}, {}, (128, 64)),
+        ({"resolution": 0.06}, {}, (512, 256)),
+        ({"resolution": 0.5}, {}, (1024, 512)),
+        ({"resolution": 0.06}, {"resolution": 0.12}, (256, 128)),
+        ({"resolution": 8e-7, "crs": "EPSG:4326", "origin": (10, 60)}, {}, (512, 512)),
+    ],
+)
+def test_the_model_sees_a_suitable_scale_and_boxes_stay_in_the_maps(
+    tmp_path, place, options, shown
+):
+    detector = Rectangles()
+    path = write_map(tmp_path / "a.tif", paint(ground(512, 256), [CAR]), **place)
+    assert boxes_in(search(path, detector, **options)) == [pytest.approx(CAR, abs=3)]
+    assert detector.shapes == {shown}
+
+
+@pytest.mark.parametrize(
+    ("dtype", "margin", "declared"),
+    [
+        ("uint8", 0, None),
+        ("uint8", 255, None),
+        ("uint16", 0, None),
+        ("uint16", 65535, 65535),
+        ("uint16", 60000, "by option"),
+        ("int16", -9999, -9999),
+        ("float32", -9999, None),
+        ("float32", np.nan, None),
+    ],
+)
+def test_margins_are_skipped_and_left_out_of_the_stretch(tmp_path, dtype, margin, declared):
+    pixels = np.full((128, 6000, 3), margin, dtype)
+    pixels[:, :400] = paint(ground(400, 128), [CAR]).astype(dtype) + (
+        0 if dtype == "uint8" else 7000
+    )
+    option = {"nodata": margin} if declared == "by option" else {}
+    detector = Rectangles()
+    path = write_map(tmp_path / "a.tif", pixels, nodata=None if option else declared)
+    lines = search(path, detector, **option)
+    assert (boxes_in(lines), detector.calls) == ([CAR], 1)
+    assert lines[0].get("stretch") == (None if dtype == "uint8" else [7020, 7230])
+
+
+def test_alpha_hides_and_bands_can_be_chosen(tmp_path):
+    pixels = paint(ground(512, 128), [CAR, (300, 60, 390, 100)])
+    alpha = np.repeat([[255] * 256 + [0] * 256], 128, axis=0).astype(np.uint8)
+    for name, bands, label in (("a.tif", None, "car"), ("b.tif", (3, 2, 1), "person")):
+        path = write_map(tmp_path / name, np.dstack([pixels, alpha]), alpha="yes")
+        (record,) = search(path, bands=bands)[0]["detections"]
+        assert (record["label"], record["box"]) == (label, CAR)
+    path = write_map(tmp_path / "c.tif", pixels)
+    assert "no band 4" in search(path, bands=(4, 1, 2))[0]["error"]
+
+
+def test_a_map_cut_short_keeps_what_was_read_and_says_so(tmp_path):
+    pixels = paint(np.full((7000, 256, 3), 120, np.uint8), [CAR])
+    path = write_map(tmp_path / "a.tif", pixels)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    for _ in range(2):
+        lines = search(path)
+        assert boxes_in(lines) == [CAR]
+        assert ["cut short" in line["error"] for line in lines if "error" in line] == [True]
