@@ -9,8 +9,8 @@ _FEWEST_POINTS = 8
 
 def thumbnail(pixels: np.ndarray) -> np.ndarray:
     """The small grey copy of an RGB frame that `camera_motion` compares."""
-    scale = 2 * _SIDE / max(pixels.shape[:2])
-    size = [max(2, 2 * round(side * scale / 2)) for side in pixels.shape[1::-1]]
+    scale = min(2 * _SIDE / max(pixels.shape[:2]), 1)
+    size = [max(32, 2 * round(side * scale / 2)) for side in pixels.shape[1::-1]]
     return cv2.pyrDown(cv2.cvtColor(cv2.resize(pixels, size), cv2.COLOR_RGB2GRAY))
 
 
@@ -22,14 +22,15 @@ def camera_motion(before: np.ndarray, after: np.ndarray, width: int) -> list[flo
     """
     if before.shape != after.shape:
         return None
-    corners = cv2.goodFeaturesToTrack(before, 100, 0.01, _SIDE / 24)
+    corners = cv2.goodFeaturesToTrack(before, 100, 0.01, max(before.shape) / 24)
     if corners is None or len(corners) < _FEWEST_POINTS:
         return None
     matrix, support = _follow(before, after, corners, (0, 0))
     if support < len(corners) / 2:  # Too far for flow alone, as after a long stride.
         # At a quarter of the size, where a little turning or zooming does not blur the answer.
         small = [cv2.pyrDown(cv2.pyrDown(grey)).astype(np.float32) for grey in (before, after)]
-        (x, y), _ = cv2.phaseCorrelate(*small)
+        fade = cv2.createHanningWindow(small[0].shape[::-1], cv2.CV_32F)
+        (x, y), _ = cv2.phaseCorrelate(*(grey - grey.mean() for grey in small), fade)
         second = _follow(before, after, corners, (4 * x, 4 * y))
         matrix, support = max((matrix, support), second, key=lambda fit: fit[1])
     if matrix is None or support < _FEWEST_POINTS or not 0.5 < np.hypot(*matrix[:, 0]) < 2:
