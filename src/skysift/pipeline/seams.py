@@ -35,7 +35,7 @@ def classify(boxes: np.ndarray, window: np.ndarray, level: Level) -> tuple[np.nd
     at_seam = (np.abs(boxes - window) <= slack) & (window != [0, 0, *level.size])
     sides = boxes[:, 2:] - boxes[:, :2]
     # A piece narrower than the overlap lies wholly inside the next tile, with the rest of it.
-    sliver = (at_seam & np.tile(sides < level.overlap - 2 * slack, 2)).any(1)
+    sliver = (at_seam & np.tile(sides - level.spare < level.overlap - 2 * slack, 2)).any(1)
     return at_seam.any(1), sliver | (sides.max(1) < level.smallest)
 
 

@@ -31,6 +31,8 @@ class Level:
     overlap: int
     smallest: int
     """Boxes with no side this long are left to a finer level."""
+    spare: tuple[int, int] = (0, 0)
+    """What neighbouring windows share beyond `overlap`, across and down."""
 
 
 def plan(width: int, height: int, sight: Sight, settings: Settings) -> list[Level]:
@@ -90,7 +92,9 @@ def _level(width: int, height: int, scale: float, tile: int, sight: Sight, small
     (lefts, across), (tops, down) = (spans(side, tile, overlap, sight.fixed) for side in size)
     windows = np.array([(x, y, x + across, y + down) for y in tops for x in lefts])
     shape = (tile, tile) if sight.fixed else (_round_up(across), _round_up(down))
-    return Level(scale, size, windows, shape, overlap, smallest)
+    steps = (int(np.diff(starts).max(initial=0)) for starts in (lefts, tops))
+    spare = across - next(steps) - overlap, down - next(steps) - overlap
+    return Level(scale, size, windows, shape, overlap, smallest, spare)
 
 
 def spans(length: int, tile: int, overlap: int, fixed: bool) -> tuple[list[int], int]:

@@ -8,7 +8,7 @@ from skysift.models.card import Card, Sight
 if TYPE_CHECKING:
     from skysift.models.family import Network
 
-_THRESHOLDS = {"owlvit": 0.1, "owlv2": 0.2}
+_THRESHOLDS = {"owlvit": 0.15, "owlv2": 0.2}
 _DEFAULT_SIDE = 768  # A configuration leaves out the values that are transformers' defaults.
 
 
