@@ -6,7 +6,7 @@ import types
 import numpy as np
 import pytest
 import torch
-from peers import random_world, save_world
+from worlds import random_world, save_world
 
 from skysift.errors import UsageError
 from skysift.models import catalogue

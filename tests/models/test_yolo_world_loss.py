@@ -2,7 +2,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from peers import random_world
+from worlds import random_world
 
 from skysift.models.family import Targets
 from skysift.models.yolo_world.assignment import assign

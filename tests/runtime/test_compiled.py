@@ -5,8 +5,8 @@ import sys
 
 import numpy as np
 import pytest
-from peers import random_world, save_world
 from PIL import Image
+from worlds import random_world, save_world
 
 import skysift
 from skysift.errors import UsageError

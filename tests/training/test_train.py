@@ -10,8 +10,8 @@ from dataclasses import replace
 import pytest
 import tiny
 import torch
-from peers import random_world, save_world
 from safetensors.torch import load_file
+from worlds import random_world, save_world
 
 import skysift
 from skysift.datasets.read import read_dataset

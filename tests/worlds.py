@@ -3,8 +3,11 @@
 import torch
 
 
-def random_world(scale, names=("car", "person", "no. 2 buoy"), seed=0):
-    """A model whose activations are neither vanishing nor huge, with random norm statistics."""
+def random_world(scale, names=("car", "person", "no. 2 buoy"), seed=0, pixels=None):
+    """A model whose activations are neither vanishing nor huge, with random norm statistics.
+
+    The statistics lie near those of `pixels` (uint8, height, width, 3), or else of noise.
+    """
     from ultralytics.nn.tasks import WorldModel
 
     torch.manual_seed(seed)
@@ -24,7 +27,10 @@ def random_world(scale, names=("car", "person", "no. 2 buoy"), seed=0):
             head.logit_scale.normal_(1, 0.2)
         for norm in norms:
             norm.momentum = 1.0
-        model.train()(torch.rand(2, 3, 128, 128))
+        noise = torch.rand(2, 3, 128, 128)
+        model.train()(
+            noise if pixels is None else torch.tensor(pixels).permute(2, 0, 1)[None] / 255
+        )
         for norm in norms:
             norm.momentum = 0.03
             norm.running_mean += 0.1 * norm.running_var.sqrt() * torch.randn_like(norm.running_var)

@@ -1,0 +1,39 @@
+"""What the benchmarks that run a peer share. Import it before the peer."""
+
+import os
+import sys
+import time
+from collections.abc import Callable
+from pathlib import Path
+from statistics import median
+
+os.environ.update(
+    YOLO_OFFLINE="true",
+    YOLO_AUTOINSTALL="false",
+    YOLO_VERBOSE="false",
+    ORT_DISABLE_TELEMETRY="1",
+    OPENVINO_TELEMETRY_OPTOUT="1",
+)
+ROOT = Path(__file__).parents[1]
+DATA = Path(os.environ.get("SKYSIFT_DATA", ROOT.parent / "shared" / "data"))
+CORES = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def race(cases: dict[str, Callable[[], object]], rounds: int) -> dict[str, float]:
+    """Median milliseconds. The cases take turns, so that a noisy moment hits them all alike."""
+    times: dict[str, list[float]] = {name: [] for name in cases}
+    for _ in range(rounds + 1):
+        for name, case in cases.items():
+            time.sleep(0.05)  # Lets the last runtime's threads stop spinning.
+            began = time.perf_counter()
+            case()
+            times[name].append(1000 * (time.perf_counter() - began))
+    return {name: median(values[1:]) for name, values in times.items()}
+
+
+def show(title: str, times: dict[str, float]) -> None:
+    """Print times, and how many times as fast each is as the first."""
+    print(f"\n{title}")
+    first = next(iter(times.values()))
+    for name, value in times.items():
+        print(f"  {name:<44}{value:>8.0f} ms {first / value:>6.2f}x", flush=True)
