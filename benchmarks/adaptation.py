@@ -48,7 +48,7 @@ app = App(help=__doc__)
 
 
 @app.command
-def visdrone(out: Path, *rows: str, steps: int = 1000, images: int | None = None) -> None:
+def visdrone(out: Path, *rows: str, steps: int = 1500, images: int | None = None) -> None:
     """Adapt owlvit to VisDrone with equal steps. `images` limits what is scored, for a trial."""
     tests = {
         "VisDrone": _first(DATA / "VisDrone2019-DET-val", images),

@@ -118,7 +118,7 @@ def test_density_peaks_on_a_box_and_halves_at_its_edge():
 def test_a_context_of_real_words_reads_as_those_words(base_of, family):
     base = base_of(family)
     tokenizer, encoder, _ = load_encoder(base.card.text_encoder)
-    words = "a photo of a" if family == "owl" else "big"
+    words = base.card.template.partition("{}")[0] or "big"
     table = encoder.tower.get_submodule(
         "embeddings." + ("token_embedding" if family == "owl" else "word_embeddings")
     )

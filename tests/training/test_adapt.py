@@ -60,6 +60,8 @@ def test_new_classes_are_learned_and_the_report_is_what_evaluate_says(taught, la
     assert report.after.ap50 > 0.6 > report.before.ap50
     evaluation = skysift.evaluate(labels, model=report.folder)
     assert evaluation.score.ap50 == pytest.approx(report.after.ap50, abs=0.02)
+    fitted_threshold = min(max(report.after.threshold, 0.05), 0.6)
+    assert open_model(report.folder).card.threshold == fitted_threshold != 0.1
     assert report.retain_before.unknown == [] and report.retain_after.unknown == ["car"]
     red = evaluation.score.classes["red thing"].ap50
     assert report.retain_after.ap50 == pytest.approx(red / 2, abs=0.02)
@@ -163,7 +165,7 @@ def test_a_stopped_run_ends_where_an_unbroken_one_does(labels, tmp_path, monkeyp
 
 def test_minutes_bound_loading_and_scoring_too(owl, labels, tmp_path, monkeypatch):
     """On a clock by which a step takes 10 seconds, and so does scoring a picture."""
-    clock, validate = SimpleNamespace(now=100.0), adapt_report.validate
+    clock, validate = SimpleNamespace(now=100.0), adapt_report.score_network
 
     def tick(seconds):
         clock.now += seconds
@@ -175,7 +177,7 @@ def test_minutes_bound_loading_and_scoring_too(owl, labels, tmp_path, monkeypatc
     ticking = SimpleNamespace(monotonic=lambda: clock.now + time.monotonic() * 1e-9)
     for module in (adapting, adapt_report, trainer):
         monkeypatch.setattr(module, "time", ticking)
-    monkeypatch.setattr(adapt_report, "validate", slow)
+    monkeypatch.setattr(adapt_report, "score_network", slow)
     report = skysift.adapt(
         labels, tmp_path, model=owl, val=labels, minutes=8, started=0, progress=lambda *_: tick(10)
     )

@@ -55,8 +55,8 @@ class HyperAdapter(Bottleneck):
         parts = windows.cut(y)
         kernels = hypernetwork(self._pool(y, windows, windows.inner(parts)))
         paths = zip(self.mix, kernels, SIZES, strict=True)
-        mixed = sum(mix(_depthwise(parts, kernel, size)) for mix, kernel, size in paths)
-        return self.up(F.gelu(y + windows.join(mixed) / len(SIZES)))
+        first, *rest = (mix(_depthwise(parts, kernel, size)) for mix, kernel, size in paths)
+        return self.up(F.gelu(y + windows.join(sum(rest, first)) / len(SIZES)))
 
     def _pool(self, y: Tensor, windows: Windows, cells: Tensor) -> Tensor:
         """(windows, rank): each window's foreground features (Eq. 7 and 8)."""

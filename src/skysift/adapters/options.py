@@ -35,14 +35,14 @@ class Kin(BaseModel, extra="forbid", frozen=True):
     """A class's place in SHiNe's hierarchy."""
 
     kinds: list[str] = []
-    parents: list[str] = Field(["object"], min_length=1)
+    parents: list[str] = Field(default=["object"], min_length=1)
 
 
 class AdapterOptions(BaseModel, extra="forbid", frozen=True, allow_inf_nan=False):
     """A recipe's `[adapter]` table. A method reads only the keys that concern it."""
 
     method: str = "dronefine"
-    rank: int = Field(64, ge=2, le=1024, multiple_of=2)
+    rank: int = Field(default=64, ge=2, le=1024, multiple_of=2)
     foreground: Literal["queries", "mean", "objseeker"] = "queries"
     """What HyperAdapter pools with."""
     gate_form: Literal["log", "paper"] = "log"

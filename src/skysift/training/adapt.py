@@ -9,6 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from accelerate import Accelerator
 from accelerate.utils import gather_object
@@ -42,7 +43,8 @@ from skysift.vocabulary import normalise
 _HELD_OUT = 0.15
 _SPLITS_TRIED = 20
 _SCORING = 0.12  # The share of the minutes for scoring before, and again after.
-_SLACK = 0.03  # The share kept for saving, and for the step that is under way at the end.
+_SLACK = 0.02, 3.0  # The share and the seconds kept for saving, and for the last step.
+_THRESHOLDS = 0.05, 0.6  # A few pictures can suggest any.
 
 log = logging.getLogger(__name__)
 
@@ -193,6 +195,15 @@ class _Run:
         network.eval()
         marks = {f"{name}before": Marks(**own) for name, own in plan["marks"].items()}
         marks |= {f"{name}after": self._mark(pupil, exam) for name, exam in exams.items()}
+        fit = marks["after"].threshold if "after" in marks else None
+        if (
+            fit is not None
+            and self.recipe.release.threshold is None
+            and accelerator.is_main_process
+        ):
+            # Training shifts the scale of the scores, which the base's threshold was made for.
+            pupil.card = replace(pupil.card, threshold=float(np.clip(fit, *_THRESHOLDS)))
+            save(folder.best)
         report = AdaptReport(
             folder.path,
             self.recipe.adapter.method,
@@ -245,7 +256,7 @@ class _Run:
             marks[name] = asdict(exam.mark(self.base, network, accelerator))
             again += max(expected, time.monotonic() - began)
         spent, again = max(gather_object([(time.monotonic() - self.started, again)]))
-        left = minutes and minutes * (1 - _SLACK) - (spent + 1.2 * again) / 60
+        left = minutes and minutes * (1 - _SLACK[0]) - (spent + 1.2 * again + _SLACK[1]) / 60
         if left is not None and left <= 0:
             log.warning("Loading and scoring take all %g minutes, so one step is trained", minutes)
             left = 1e-6

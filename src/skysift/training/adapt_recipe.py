@@ -21,7 +21,7 @@ from skysift.vocabulary import normalise
 _CROP_SIDES = 256, 640
 
 
-class AdaptRecipe(Recipe):
+class AdaptRecipe(Recipe, frozen=True):
     """A whole adaptation. Its `budget.minutes` covers loading and scoring too."""
 
     adapter: AdapterOptions = AdapterOptions()

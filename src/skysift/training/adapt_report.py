@@ -1,6 +1,7 @@
 """What an adaptation changed: scores before and after, on the new task and on an old one."""
 
 import random
+import statistics
 import time
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -10,10 +11,11 @@ from accelerate import Accelerator
 from accelerate.utils import gather_object
 
 from skysift.datasets.dataset import Dataset
+from skysift.evaluation.thresholds import fit_thresholds
 from skysift.models.family import Network
 from skysift.models.model import Model
 from skysift.pipeline.settings import Settings
-from skysift.training.validation import validate
+from skysift.training.validation import score_network
 from skysift.vocabulary import normalise
 
 FORMAT_VERSION = 1
@@ -28,6 +30,8 @@ class Marks:
     images: int
     unknown: list[str] = field(default_factory=list)
     """Classes that the model has no word for. They count as never found."""
+    threshold: float | None = None
+    """The median over classes of the score threshold with the best F1."""
 
 
 @dataclass(frozen=True)
@@ -56,9 +60,11 @@ class AdaptReport:
 
     @classmethod
     def from_json(cls, content: dict[str, Any], folder: Path) -> Self:
-        own = {k: Marks(**v) if isinstance(v, dict) else v for k, v in content.items()}
-        del own["format"]
-        return cls(**own | {"folder": folder})
+        own: dict[str, Any] = {
+            k: Marks(**v) if isinstance(v, dict) else v for k, v in content.items()
+        }
+        del own["format"], own["folder"]
+        return cls(folder, **own)
 
 
 @dataclass(frozen=True)
@@ -89,9 +95,12 @@ class Exam:
         unknown, images = sorted(present - set(known)), len(dataset.samples)
         if len(unknown) == len(present):
             return Marks(0.0, 0.0, images, unknown)
-        score = validate(model, network, dataset.with_classes(known), self.settings, accelerator)
+        dataset = dataset.with_classes(known)
+        score = score_network(model, network, dataset, self.settings, accelerator)
+        fitted = fit_thresholds(score).values()
+        threshold = round(statistics.median(fitted), 3) if fitted else None
         share = 1 - len(unknown) / len(present)  # AP is a mean over classes.
-        return Marks(score["ap"] * share, score["ap50"] * share, images, unknown)
+        return Marks(score.ap * share, score.ap50 * share, images, unknown, threshold)
 
     def pace(self, model: Model, network: Network, accelerator: Accelerator) -> float:
         """Seconds for one picture, as all processes agree."""

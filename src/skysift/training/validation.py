@@ -5,6 +5,7 @@ from accelerate.utils import gather_object
 
 from skysift.datasets.dataset import Dataset
 from skysift.evaluation.coco import score_coco
+from skysift.evaluation.score import Score
 from skysift.media.photos import read_photo
 from skysift.models.family import Network
 from skysift.models.model import Model
@@ -23,10 +24,17 @@ def prepare_search(model: Model, network: Network, dataset: Dataset, settings: S
 def validate(
     model: Model, network: Network, dataset: Dataset, settings: Settings, accelerator: Accelerator
 ) -> dict[str, float]:
+    """The figures of `score_network` that a run logs."""
+    score = score_network(model, network, dataset, settings, accelerator)
+    return {"ap": score.ap, "ap50": score.ap50, "images": len(score.dataset.samples)}
+
+
+def score_network(
+    model: Model, network: Network, dataset: Dataset, settings: Settings, accelerator: Accelerator
+) -> Score:
     """COCO AP of `network`, read with `model`'s card and prompts. Processes share the pictures."""
     search = prepare_search(model, network, dataset, settings)
     own = range(accelerator.process_index, len(dataset.samples), accelerator.num_processes)
     results = search.run_all(read_photo(dataset.samples[index].path).pixels for index in own)
     found = dict(gather_object(list(zip(own, results, strict=True))))
-    score = score_coco(dataset, [found[index] for index in range(len(dataset.samples))])
-    return {"ap": score.ap, "ap50": score.ap50, "images": len(found)}
+    return score_coco(dataset, [found[index] for index in range(len(dataset.samples))])
