@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+import rasterio
 from hypothesis import given
 from hypothesis import strategies as st
 from jobs.standin import (
@@ -144,3 +145,20 @@ def test_a_map_cut_short_keeps_what_was_read_and_says_so(tmp_path):
         lines = search(path)
         assert boxes_in(lines) == [CAR]
         assert ["cut short" in line["error"] for line in lines if "error" in line] == [True]
+
+
+def test_one_damaged_tile_costs_only_its_block(tmp_path):
+    far = [100, 6000, 190, 6040]
+    pixels = paint(np.full((7000, 256, 3), 120, np.uint8), [CAR, far])
+    path = write_map(tmp_path / "a.tif", pixels, compress="deflate")
+    with rasterio.open(path) as dataset, path.open("r+b") as file:
+        file.seek(int(dataset.get_tag_item("BLOCK_OFFSET_0_10", "TIFF", bidx=1)))
+        file.write(b"\xff" * 20)
+    lines = search(path)
+    assert boxes_in(lines) == [CAR, far]
+    assert lines[-1]["error"].startswith("1 of 4 blocks could not be read")
+
+
+def test_a_resolution_that_makes_no_sense_is_refused(tmp_path):
+    path = write_map(tmp_path / "a.tif", ground(64, 64), resolution=10)
+    assert "more than 32 times" in search(path, resolution=0.01)[0]["error"]

@@ -182,7 +182,7 @@ def _draw_missing(
 
 def _convert(out: Path, formats: list[Any]) -> None:
     """Those from an earlier run are written again too, so that no two files disagree."""
-    present = [name for name, file in _LABEL_FORMATS.items() if (out / file).exists()]
+    present: list[Any] = [name for name, file in _LABEL_FORMATS.items() if (out / file).exists()]
     for name in sorted({*formats, *present}):
         from skysift.outputs.convert import convert_output
 

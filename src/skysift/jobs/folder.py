@@ -18,7 +18,7 @@ LOG, DRAWN, JOURNAL = "detections.jsonl", "drawn", ".blocks"
 # All that a job writes, and so all that `overwrite` may delete. `run.json` goes last.
 _OUTPUTS = (
     *(LOG, DRAWN, JOURNAL, "crops", "coco.json", "yolo", "visdrone", "positions.json"),
-    *("objects.geojson", "objects.kml", "objects.csv", "objects.gpkg", "run.json"),
+    *("poses.json", "objects.geojson", "objects.kml", "objects.csv", "objects.gpkg", "run.json"),
 )
 
 

@@ -9,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from skysift.detections import Detections
+from skysift.errors import InputError
 from skysift.files import replacing
-from skysift.jobs.lines import Line, encode, read_lines, result_line
+from skysift.jobs.lines import Line, encode, error_line, read_lines, result_line
 from skysift.jobs.reading import ReadOptions
 from skysift.jobs.work import Piece, Step, Task, ready
 from skysift.media.bands import Stretch
@@ -41,7 +42,7 @@ class MapTask(Task):
         # The last block is always searched, since a task has to give a line.
         self._done = 0
         for line in read_lines(journal):
-            if line["block"] == self._done < len(self._grid) - 1:
+            if line["block"] == self._done < len(self._grid) - 1 and "unread" not in line:
                 self._done += 1
         self.to_do = len(self._grid) - self._done
 
@@ -58,20 +59,27 @@ class MapTask(Task):
     def finish(self, raw: Iterator[Line]) -> Iterator[Line]:
         grid, labels = self._grid, self._search.vocabulary.labels
         stitcher = Stitcher(grid, *self._search.overlap_rule())
+        unread = []
         for line in self._journalled(raw):
             if "error" in line:
                 yield line
                 return
-            index = line["block"]
+            index, window = line["block"], list(grid.window(line["block"]))
+            unread += [f"{window}: {line['unread']}"] if "unread" in line else []
             found = stitcher.add(index, Detections.from_records(line.get("found", ()), labels))
-            last = index == len(grid) - 1
+            last = index == len(grid) - 1 and not unread
             if "found" in line or len(found) or last:
-                more = {"window": list(grid.window(index))}
-                more |= {"stretch": line["stretch"]} if line.get("stretch") else {}
-                yield result_line(self.name, grid.size, found, **more) | (
-                    {"last": True} if last else {}
-                )
-        self._journal.unlink()
+                more = {
+                    key: value
+                    for key, value in [("stretch", line["stretch"]), ("last", last)]
+                    if value
+                }
+                yield result_line(self.name, grid.size, found, window=window, **more)
+        if unread:
+            count = f"{len(unread):,} of {len(grid):,} blocks"
+            yield error_line(self.name, f"{count} could not be read, the first at {unread[0]}")
+        else:
+            self._journal.unlink()
 
     def _journalled(self, raw: Iterator[Line]) -> Iterator[Line]:
         """The blocks of earlier runs, and then the new ones as they are noted down."""
@@ -97,8 +105,11 @@ class _Blocks:
     def read(self, indices: range) -> Iterator[Step]:
         with open_map(self.path, self.options.nodata, self.options.bands) as raster:
             for index in indices:
-                block = raster.read(self.grid.window(index), self.grid.shown, self.stretch)
-                line = {"source": self.name, "block": index, "stretch": self.stretch}
+                line: Line = {"source": self.name, "block": index, "stretch": self.stretch}
+                try:
+                    block = raster.read(self.grid.window(index), self.grid.shown, self.stretch)
+                except InputError as error:  # One bad tile must not cost the rest of the map.
+                    block, line["unread"] = None, str(error)
                 yield partial(self._search, line, *block) if block else ready(line)
 
     def _search(self, line: Line, pixels: np.ndarray, valid: np.ndarray, search: Search) -> Line:

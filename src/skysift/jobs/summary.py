@@ -59,16 +59,17 @@ class _Tracks:
             lambda: defaultdict(float)
         )
         self._lately: set[tuple[str, int]] = set()
-        self._frames, self._since = 0, 0.0
+        self._source, self._frames, self._since = "", 0, 0.0
 
     def add(self, line: Line) -> None:
+        if line["source"] != self._source:
+            self._source, self._frames, self._since = line["source"], 0, line["time"]
         for record in line["detections"]:
             if record["track"] is not None:
                 key = line["source"], record["track"]
                 self._votes[key][record["label"]] += record["score"]
                 self._lately.add(key)
         self._frames += 1
-        self._since = min(self._since, line["time"])
         if self._frames > self._QUIET_FRAMES and line["time"] > self._since + self._QUIET_SECONDS:
             quiet = self._votes.keys() - self._lately
             self._end([key for key in quiet if key[0] == line["source"]])

@@ -120,9 +120,10 @@ class Raster:
         return to_rgb(samples, stretch, valid)
 
     def _samples(self, **where: Any) -> tuple[np.ndarray, np.ndarray]:
-        samples, valid = read_bands(self._dataset, **where)
-        if self._bands:
-            samples = np.moveaxis(self._dataset.read(list(self._bands), **where), 0, -1)
+        with _plain_errors():
+            samples, valid = read_bands(self._dataset, **where)
+            if self._bands:
+                samples = np.moveaxis(self._dataset.read(list(self._bands), **where), 0, -1)
         if self._nodata is not None:
             valid &= (samples != self._nodata).any(axis=2)
         if samples.dtype.kind in "if":
@@ -148,10 +149,15 @@ def open_map(
     path: str | os.PathLike[str], nodata: float | None = None, bands: Sequence[int] | None = None
 ) -> Iterator[Raster]:
     """An `InputError` gives the cause of any failure to read, without the name."""
+    with _plain_errors(), open_raster(path) as dataset:
+        raster = Raster(dataset, nodata, bands)
+        with rasterio.Env(GDAL_CACHEMAX=_STRIPED_CACHE if raster.striped else _TILED_CACHE):
+            yield raster
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
     try:
-        with open_raster(path) as dataset:
-            raster = Raster(dataset, nodata, bands)
-            with rasterio.Env(GDAL_CACHEMAX=_STRIPED_CACHE if raster.striped else _TILED_CACHE):
-                yield raster
+        yield
     except RasterioError as error:
         raise InputError(f"the map is damaged or cut short: {error.__cause__ or error}") from error

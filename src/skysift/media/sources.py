@@ -10,7 +10,7 @@ from skysift.media.photos import PHOTO_SUFFIXES
 # Not .lrf or .lrv: those are small copies that cameras save beside the real video.
 VIDEO_SUFFIXES = frozenset(
     {".mp4", ".mov", ".m4v", ".mkv", ".webm", ".avi", ".ts", ".mts", ".m2ts", ".mpg", ".mpeg"}
-    | {".flv", ".wmv", ".mxf", ".h264", ".h265"}
+    | {".flv", ".wmv", ".mxf", ".3gp", ".h264", ".h265", ".hevc"}
 )
 SUFFIXES = PHOTO_SUFFIXES | VIDEO_SUFFIXES
 # Thumbnail caches and waste bins that operating systems and file servers leave on a card or share.

@@ -7,13 +7,15 @@ from typing import Self
 import numpy as np
 
 from skysift.detections import Detections
+from skysift.errors import InputError
 from skysift.pipeline.seams import Sightings, classify, mend
 from skysift.pipeline.suppression import near_pairs, suppress
 from skysift.pipeline.tiling import Level, spans
 
 # Metres a pixel. In this range a car is 45 to 110 pixels long, as the models know it.
 FINEST, COARSEST = 0.04, 0.10
-_MOST_ZOOM = 2  # Enlarging further costs time and shows nothing new.
+_USEFUL_ZOOM = 2  # Enlarging further costs time and shows nothing new.
+_MOST_ZOOM = 32  # In or out.
 # In the pixels that the model sees. A block is one tile of a convolutional model.
 _SIDE, _LEAST_SIDE, _OVERLAP = 2048, 512, 128
 
@@ -23,8 +25,13 @@ def working_scale(resolution: tuple[float, float] | None, wanted: float | None) 
     if resolution is None:
         return np.ones(2)
     finest = min(resolution)
-    wanted = wanted or max(min(max(finest, FINEST), COARSEST), finest / _MOST_ZOOM)
-    scale = np.array(resolution) / wanted
+    suited = max(min(max(finest, FINEST), COARSEST), finest / _USEFUL_ZOOM)
+    scale = np.array(resolution) / (wanted or min(suited, finest * _MOST_ZOOM))
+    if not 1 / _MOST_ZOOM <= scale.min() <= scale.max() <= _MOST_ZOOM:
+        raise InputError(
+            f"its pixels of {resolution[0]:.3g} x {resolution[1]:.3g} m would have to be resized "
+            f"more than {_MOST_ZOOM} times: choose a resolution nearer to theirs"
+        )
     # Resampling blurs, so a map that is nearly right is left as it is.
     return np.ones(2) if np.abs(scale - 1).max() < 0.05 else scale
 

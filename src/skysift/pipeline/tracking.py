@@ -11,8 +11,7 @@ from skysift.pipeline.suppression import near_pairs
 MEMORY = 2.0  # Seconds for which a track outlives its last sighting.
 PROBATION = 4  # Further frames in which a new track must prove to be more than a flicker.
 
-_SIGHTINGS = 3  # That prove it; fewer where frames are far apart, as `_PROOF_SECONDS` says.
-_PROOF_SECONDS = 0.5
+_SPARSE = 0.25  # Seconds between frames from which two sightings prove it, and not three.
 _LEAST_OVERLAP = 0.2  # Of boxes doubled in size, so that small, fast objects still meet.
 _OTHER_LABEL = 0.35  # The handicap that lets a "car" become a "van", but not a passer-by.
 _SPEED_SECONDS = 0.2  # Speed is averaged over about this long.
@@ -63,7 +62,7 @@ class Tracker:
         self._keys += len(born)
         tracks = np.concatenate([self._tracks, seen[born]], dtype=_TRACK)
 
-        enough = (tracks["hits"] >= _SIGHTINGS) | (tracks["hits"] * step >= _PROOF_SECONDS)
+        enough = tracks["hits"] >= (3 if step < _SPARSE else 2 if step < MEMORY else 1)
         proved = np.flatnonzero(enough & (tracks["id"] == 0) & (tracks["misses"] == 0))
         tracks["id"][proved] = self._ids + 1 + np.arange(len(proved))
         self._ids += len(proved)
@@ -80,7 +79,7 @@ class Tracker:
         tracks["frames"] += 1
         tracks["misses"] += 1
 
-    def _correct(self, rows: np.ndarray, seen: np.ndarray, time: float) -> None:
+    def _correct(self, rows: list[int], seen: np.ndarray, time: float) -> None:
         tracks = self._tracks[rows]
         waited = np.maximum(time - tracks["seen"], 1e-3)
         # A young track takes its mean speed so far; an older one forgets gradually.
