@@ -175,6 +175,7 @@ def test_a_second_pass_changes_nothing_and_a_different_one_leaves_nothing_stale(
     assert {path.name for path in contents(folder)} == {
         "run.json",
         "detections.jsonl",
+        "poses.json",
         "positions.json",
     }
     assert [row.get("detections") for row in read_lines(folder)] == [

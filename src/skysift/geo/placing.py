@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from functools import lru_cache, partial
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from skysift.media.pose import GPS_ERROR, Pose
 from skysift.media.telemetry import Telemetry, find_telemetry, read_telemetry
 
 Line = Mapping[str, Any]
+_CHECKED = ("correction", "spread")  # What matching changes in a view.
 _TWO_YAWS = "the gimbal's yaw is far from the aircraft's; if it is wrong, give --flight-yaw"
 _TOO_FAR = f"no position for boxes less than {LOWEST_ANGLE} degrees below the horizon"
 
@@ -58,6 +60,22 @@ class Placer:
         self.remarks = defaultdict(
             dict, {key: row for key, row in self.remarks.items() if photos[key]}
         )
+
+    def checked_poses(self) -> dict[str, dict[str, Any]]:
+        """What `prepare_photos` has worked out, as JSON."""
+        return {
+            source: {name: getattr(view, name).tolist() for name in _CHECKED}
+            | {"group": group, "misfit": misfit}
+            for source, (view, group, misfit) in self._photos.items()
+        }
+
+    def restore_photos(self, sources: list[str], checked: Mapping[str, Mapping[str, Any]]) -> None:
+        """`prepare_photos` without its matching, from the `checked_poses` of an earlier one."""
+        for source, view in self._views(sources).items():
+            self._photos[source] = view, -1, 0.0
+            if pose := checked.get(source):
+                fields: dict[str, Any] = {name: np.array(pose[name]) for name in _CHECKED}
+                self._photos[source] = replace(view, **fields), pose["group"], pose["misfit"]
 
     def can_place(self, source: str, kind: str) -> bool:
         """Whether the source has any position at all, even the aircraft's alone."""

@@ -19,7 +19,8 @@ from skysift.geo.options import FORMATS, LocateOptions
 from skysift.geo.placing import Placer, kind_of
 from skysift.geo.terrain import Terrain
 from skysift.geo.tracks import Track, extend_tracks
-from skysift.jobs.lines import encode
+from skysift.jobs.lines import Line, encode
+from skysift.jobs.poses import write_poses
 from skysift.media.photos import open_raster
 from skysift.outputs.objects import write_objects
 
@@ -59,7 +60,7 @@ class LocateSummary:
 def check_locate_options(options: LocateOptions, formats: Iterable[str] = ()) -> None:
     """Raise now, before hours of detection, any `UsageError` that `locate_run` would raise."""
     with ExitStack() as stack:
-        _open_inputs(options, formats, stack)
+        open_inputs(options, formats, stack)
 
 
 def locate_run(
@@ -76,7 +77,7 @@ def locate_run(
     folder, options, formats = Path(folder), options or LocateOptions(), {"geojson", *formats}
     path, directory = folder / "detections.jsonl", _directory(folder)
     with ExitStack() as stack:
-        areas, terrain = _open_inputs(options, formats, stack)
+        areas, terrain = open_inputs(options, formats, stack)
         kinds, boxes, placed_before = _index(path)
         if gone := [source for source in placed_before if not (directory / source).exists()]:
             raise InputError(
@@ -88,9 +89,11 @@ def locate_run(
         known = {
             source for source in kinds if boxes[source] and placer.can_place(source, kinds[source])
         }
-        objects, owners, located = _find_objects(path, placer, known) if known else ([], {}, 0)
+        lines = ((number, line) for number, _, line in _lines(path))
+        objects, owners, located = find_objects(lines, placer, known) if known else ([], {}, 0)
         if known or placed_before:
             _annotate(path, placer, known, owners)
+        write_poses(folder, placer)
 
     inside: dict[str, Counter[str]] = {name: Counter() for name in areas}
     if objects and areas:
@@ -139,7 +142,7 @@ def _directory(folder: Path) -> Path:
         ) from error
 
 
-def _open_inputs(
+def open_inputs(
     options: LocateOptions, formats: Iterable[str], stack: ExitStack
 ) -> tuple[dict[str, Any], Terrain | None]:
     if unknown := set(formats).difference(FORMATS):
@@ -183,7 +186,7 @@ def _index(path: Path) -> tuple[dict[str, str], Counter[str], set[str]]:
     return kinds, boxes, placed
 
 
-def _key(line: Mapping[str, Any], number: int, index: int) -> tuple[Any, ...] | None:
+def sighting_key(line: Mapping[str, Any], number: int, index: int) -> tuple[Any, ...] | None:
     """What names the sighting that a detection is part of; None for a passing box in a video."""
     if kind_of(line) != "video":
         return number, index
@@ -191,16 +194,16 @@ def _key(line: Mapping[str, Any], number: int, index: int) -> tuple[Any, ...] | 
     return None if track is None else (line["source"], track)
 
 
-def _find_objects(
-    path: Path, placer: Placer, known: set[str]
+def find_objects(
+    lines: Iterable[tuple[int, Line]], placer: Placer, known: set[str]
 ) -> tuple[list[GroundObject], dict[Any, int], int]:
-    """The objects, each sighting's object by `_key`, and the number of boxes with a position."""
+    """The objects of numbered lines, their ids by `sighting_key`, and the count of placed boxes."""
     sources: dict[str, int] = {}
     labels: dict[str, int] = {}
     tracks: dict[Any, Track] = {}
     keys: list[Any] = []
     tables, located = [], 0
-    for number, _, line in _lines(path):
+    for number, line in lines:
         found = line.get("detections")
         if not found or line["source"] not in known or (table := placer.place(line)) is None:
             continue
@@ -211,7 +214,7 @@ def _find_objects(
             table[name] = [box[name] for box in found]
         rows = np.flatnonzero(np.isfinite(table["error"])).tolist()
         located += len(rows)
-        named = {row: key for row in rows if (key := _key(line, number, row))}
+        named = {row: key for row in rows if (key := sighting_key(line, number, row))}
         if kind_of(line) == "video":
             extend_tracks(tracks, list(named.values()), table[list(named)], line["frame"])
         else:
@@ -255,7 +258,7 @@ def _add_positions(
         for index in np.flatnonzero(np.isfinite(table["error"])).tolist():
             found = line["detections"][index]
             found["lat"], found["lon"], found["error_m"] = places[index].tolist()
-            if owner := owners.get(_key(line, number, index)):
+            if owner := owners.get(sighting_key(line, number, index)):
                 found["object"] = owner
     if not all("lat" in found for found in line["detections"]) and (
         aircraft := placer.aircraft(line)
