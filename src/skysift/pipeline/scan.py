@@ -1,6 +1,6 @@
 """One model's search of one picture: tile, score, and merge."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 import numpy as np
@@ -34,13 +34,18 @@ class Scan:
         self._query = Query(model, groups, settings.multi_label)
         self.rivals = self._query.rivals
 
-    def run(self, pixels: np.ndarray) -> Sightings:
-        """One box for each object, best first."""
+    def run(
+        self, pixels: np.ndarray, progress: Callable[[int, int], None] | None = None
+    ) -> Sightings:
+        """One box for each object, best first. `progress` hears how many tiles of all are done."""
         height, width = pixels.shape[:2]
-        views = []
-        for level in plan(width, height, self.model.card.sight, self._settings):
+        views: list[Sightings] = []
+        levels = list(plan(width, height, self.model.card.sight, self._settings))
+        for level in levels:
             to_picture = np.tile([width / level.size[0], height / level.size[1]], 2)
             for window, scored in zip(level.windows, self._score(pixels, level), strict=True):
+                if progress:
+                    progress(len(views) + 1, sum(len(each.windows) for each in levels))
                 view = self._read(scored, window, level)
                 boxes = np.minimum(view.boxes * to_picture, [width, height] * 2)
                 views.append(view._replace(boxes=boxes, windows=view.windows * to_picture))

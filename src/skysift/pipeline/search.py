@@ -1,13 +1,18 @@
 """A vocabulary made ready, to be run on any number of pictures."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache, partial
 from typing import Any, TypeAlias
 
 import numpy as np
 
 from skysift.detections import Detections
+from skysift.media.exif import read_pose
+from skysift.media.photos import Photo, photo_size, read_photo
 from skysift.models.model import Model
 from skysift.pipeline.ahead import map_ahead
+from skysift.pipeline.resolution import can_halve
 from skysift.pipeline.scan import Scan
 from skysift.pipeline.seams import Sightings
 from skysift.pipeline.settings import Settings
@@ -38,13 +43,28 @@ class Search:
                 own[-1] = list(vocabulary.negatives)
             self._scans.append(Scan(model, engine, self._labels, own, settings))
 
-    def run(self, pixels: np.ndarray) -> Detections:
-        """What is in (height, width, 3) uint8 RGB pixels, best first."""
-        results = [scan.run(pixels) for scan in self._scans]
-        found = results[0] if len(results) == 1 else self._reconcile(results)
-        found = found.take(found.classes < len(self._labels))
-        boxes, classes = found.boxes.astype(np.float32), self._as_typed[found.classes]
-        return Detections(boxes, found.scores, classes, self.vocabulary.labels)
+    def run(
+        self, pixels: np.ndarray, progress: Callable[[int, int], None] | None = None
+    ) -> Detections:
+        """What is in (height, width, 3) uint8 RGB pixels, best first. `progress` counts tiles."""
+        return self._finish([scan.run(pixels, progress) for scan in self._scans])
+
+    def run_photo(
+        self, path: str | os.PathLike[str], progress: Callable[[int, int], None] | None = None
+    ) -> tuple[Detections, Photo]:
+        """What is in a photo file, and the photo as it was last decoded, perhaps at half size."""
+        automatic = self.settings.tile == "auto" and self.settings.size is None
+        read, results = cache(partial(read_photo, path)), []
+        for scan in self._scans:
+            finest = scan.model.card.sight.finest
+            halve = bool(automatic and finest and can_halve(read_pose(path), finest))
+            photo = read(halve=halve)
+            found = scan.run(photo.pixels, progress)
+            if halve:
+                growth = np.tile(np.divide(photo_size(path), photo.pixels.shape[1::-1]), 2)
+                found = found._replace(boxes=found.boxes * growth)
+            results.append(found)
+        return self._finish(results), photo
 
     def run_all(self, pictures: Iterable[np.ndarray]) -> Iterator[Detections]:
         """`run` on each picture in order, reading ahead by a bounded number."""
@@ -66,6 +86,12 @@ class Search:
             "models": [self._describe_scan(scan) for scan in self._scans],
             "settings": {key: getattr(settings, key) for key in ("tile", "size", "multi_label")},
         }
+
+    def _finish(self, results: list[Sightings]) -> Detections:
+        found = results[0] if len(results) == 1 else self._reconcile(results)
+        found = found.take(found.classes < len(self._labels))
+        boxes, classes = found.boxes.astype(np.float32), self._as_typed[found.classes]
+        return Detections(boxes, found.scores, classes, self.vocabulary.labels)
 
     def _describe_scan(self, scan: Scan) -> dict[str, Any]:
         rows = zip(self._labels, scan.groups, scan.thresholds.tolist(), strict=False)
