@@ -4,8 +4,9 @@ import hashlib
 import json
 import os
 import secrets
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +27,19 @@ def replacing(path: Path) -> Iterator[Path]:
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
+
+
+@contextmanager
+def replacing_folder(path: Path) -> Iterator[Path]:
+    """Give an empty folder to fill, which takes the place of `path` only once it is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".", dir=path.parent) as scratch:
+        new = Path(scratch, "new")
+        new.mkdir()
+        yield new
+        if path.exists():
+            path.rename(Path(scratch, "old"))
+        new.rename(path)
 
 
 def write_text(path: Path, text: str) -> None:
@@ -52,9 +66,12 @@ def remembered_sha256(path: Path) -> str:
         return sha256(path)
     identity = fingerprint(path.resolve(), status.st_size, status.st_mtime_ns, status.st_ctime_ns)
     note = cache_folder() / "checksums" / identity
-    if not note.is_file() or note.stat().st_size != 64:
-        write_text(note, sha256(path))
-    return note.read_text()
+    if note.is_file() and note.stat().st_size == 64:
+        return note.read_text()
+    checksum = sha256(path)
+    with suppress(OSError):  # A device may have nowhere to write.
+        write_text(note, checksum)
+    return checksum
 
 
 def fingerprint(*parts: Any) -> str:

@@ -1,11 +1,11 @@
 """A finished `detect` folder in the formats that other tools read."""
 
-import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal, TypeAlias, get_args
 
 from skysift.errors import UsageError
+from skysift.files import replacing_folder
 from skysift.outputs.coco import write_coco
 from skysift.outputs.records import Output
 from skysift.outputs.visdrone import categories_of, write_visdrone
@@ -31,14 +31,9 @@ def convert_output(folder: str | Path, format: LabelFormat) -> Path:
         write_coco(folder / "coco.json", output, output.labels)
         return folder / "coco.json"
     target = folder / format
-    with tempfile.TemporaryDirectory(prefix=".", dir=folder) as scratch:
-        new = Path(scratch, "new")
-        new.mkdir()
+    with replacing_folder(target) as new:
         if format == "yolo":
             write_yolo(new, output, output.labels)
         else:
             write_visdrone(new, ((picture.name, picture.found) for picture in output))
-        if target.exists():
-            target.rename(Path(scratch, "old"))
-        new.rename(target)
     return target
