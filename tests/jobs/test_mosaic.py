@@ -57,8 +57,10 @@ def test_a_car_park_across_four_blocks(tmp_path, tiled):
     assert Image.open(tmp_path / "out/drawn/a.jpg").size == (2300, 2200)
 
 
-def test_a_huge_sparse_map_is_searched_only_where_it_has_pixels(tmp_path):
-    with create_map(tmp_path / "a.tif", (60_000, 60_000), sparse_ok=True, bigtiff="yes") as dataset:
+@pytest.mark.parametrize("tiled", [True, False])
+def test_a_huge_sparse_map_is_searched_only_where_it_has_pixels(tmp_path, tiled):
+    layout = {"tiled": tiled, "sparse_ok": True, "bigtiff": "yes", "compress": "packbits"}
+    with create_map(tmp_path / "a.tif", (60_000, 60_000), **layout) as dataset:
         patch = np.moveaxis(paint(ground(256, 256), [CAR]), -1, 0)
         dataset.write(patch, window=((51_200, 51_456), (25_600, 25_856)))
     detector = Rectangles()
@@ -145,6 +147,13 @@ def test_a_map_cut_short_keeps_what_was_read_and_says_so(tmp_path):
         lines = search(path)
         assert boxes_in(lines) == [CAR]
         assert ["cut short" in line["error"] for line in lines if "error" in line] == [True]
+
+
+def test_a_file_of_one_strip_is_not_taken_for_a_sparse_one(tmp_path):
+    far = [100, 4800, 190, 4840]
+    pixels = paint(np.full((5000, 256, 3), 120, np.uint8), [far])
+    path = write_map(tmp_path / "a.tif", pixels, tiled=False, blockysize=5000, compress="deflate")
+    assert boxes_in(search(path)) == [far]
 
 
 def test_one_damaged_tile_costs_only_its_block(tmp_path):

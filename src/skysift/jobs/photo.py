@@ -6,7 +6,7 @@ from pathlib import Path
 
 from skysift.jobs.lines import Line, result_line
 from skysift.jobs.work import Piece, Task
-from skysift.media.photos import read_photo
+from skysift.media.photos import photo_size, read_photo
 from skysift.pipeline.search import Search
 
 
@@ -24,12 +24,12 @@ class PhotoTask(Task):
 
 
 def _search(name: str, path: Path, drawn: Path | None, search: Search) -> Line:
-    photo = read_photo(path)
-    found = search.run(photo.pixels)
+    found, photo = search.run_photo(path)
+    size = photo_size(path)
     if drawn:
         from skysift.outputs.draw import draw, save_picture
 
-        save_picture(drawn, draw(photo.pixels, found))
-    height, width = photo.pixels.shape[:2]
+        whole = photo if photo.pixels.shape[1::-1] == size else read_photo(path)
+        save_picture(drawn, draw(whole.pixels, found))
     more = {"stretch": list(photo.stretch)} if photo.stretch else {}
-    return result_line(name, (width, height), found, **more)
+    return result_line(name, size, found, **more)

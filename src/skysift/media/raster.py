@@ -45,6 +45,7 @@ class Raster:
         self._dataset, self._nodata, self._bands = dataset, nodata, bands
         self.size: tuple[int, int] = dataset.width, dataset.height
         self.striped = dataset.block_shapes[0][1] >= dataset.width
+        self._empty: dict[tuple[range, range], bool] = {}  # A row of windows shares its strips.
         if max(self.size) > MAX_SIDE:
             raise InputError(f"the map is past the limit of {MAX_SIDE:,} pixels a side")
         if bands and max(bands) > dataset.count:
@@ -134,14 +135,18 @@ class Raster:
         """Whether a sparse file stores nothing here, which its index tells without decoding."""
         dataset, (left, top, right, bottom) = self._dataset, window
         down, across = dataset.block_shapes[0]
-        if self.striped:  # GDAL may show one huge strip as rows, of which the index knows nothing.
+        # GDAL shows a file of one huge strip as single rows, and its index has only the first.
+        if self.striped and self._stored(0, 0) and not self._stored(0, 1):
             return False
-        return not any(
-            dataset.get_tag_item(f"BLOCK_OFFSET_{column}_{row}", "TIFF", bidx=band)
-            for band in (dataset.indexes if dataset.profile.get("interleave") == "band" else [1])
-            for row in range(top // down, (bottom - 1) // down + 1)
-            for column in range(left // across, (right - 1) // across + 1)
-        )
+        rows = range(top // down, (bottom - 1) // down + 1)
+        columns = range(left // across, (right - 1) // across + 1)
+        if (rows, columns) not in self._empty:
+            self._empty[rows, columns] = not any(self._stored(x, y) for y in rows for x in columns)
+        return self._empty[rows, columns]
+
+    def _stored(self, column: int, row: int) -> bool:
+        tag, dataset = f"BLOCK_OFFSET_{column}_{row}", self._dataset
+        return any(dataset.get_tag_item(tag, "TIFF", bidx=band) for band in dataset.indexes)
 
 
 @contextmanager
