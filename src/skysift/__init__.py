@@ -20,6 +20,7 @@ _PUBLIC = {
     "describe_model": "skysift.models.listing",
     "detect_files": "skysift.jobs.detect",
     "evaluate": "skysift.evaluation.run",
+    "export": "skysift.jobs.export",
     "list_models": "skysift.models.listing",
     "load": "skysift.pipeline.detector",
     "locate_run": "skysift.jobs.locate",

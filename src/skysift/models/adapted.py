@@ -72,6 +72,8 @@ class Adaptation(BaseModel, frozen=True):
 class _Prompted(Model):
     """A model whose prompts are encoded behind a learned context."""
 
+    plain_text = False
+
     def _encode(self, prompts: Sequence[str]) -> list[np.ndarray]:
         def encode(_: str, missing: Sequence[str]) -> np.ndarray:
             from skysift.adapters.prompting import Prompter

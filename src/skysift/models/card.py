@@ -22,6 +22,8 @@ class Sight:
     """A picture whose long side is below this is enlarged to it."""
     fill: int = 114
     """The grey that pads a tile."""
+    finest: float | None = None
+    """Metres a pixel. All that it finds is large enough to see at this, so finer adds nothing."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,10 @@ class Card:
     """Prompts that the network is always given, as it was in training."""
     max_prompts: int = 256
     """A longer list is scored in several passes."""
+    ranges: dict[str, list[float]] | None = None
+    """For INT8: the lowest and highest that each layer is fed on real pictures."""
+    int8_by_default: bool = False
+    """INT8 was measured to cost it at most 0.005 AP."""
     adaptation: dict[str, Any] | None = None
     """For a model that holds only what was trained: its base, and what was added to it."""
 

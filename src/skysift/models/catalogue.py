@@ -7,7 +7,7 @@ from pathlib import Path
 
 from skysift.errors import UsageError
 from skysift.files import remembered_sha256
-from skysift.models import checkpoint, hub
+from skysift.models import bundle, checkpoint, hub
 from skysift.models.model import Model, open_checkpoint
 from skysift.models.pretrained import open_pretrained
 from skysift.models.yolo_world.released import open_released
@@ -123,6 +123,8 @@ def _open_entry(name: str, entry: Entry) -> Model:
 
 
 def _open_path(path: Path, name: str) -> Model:
+    if (path / bundle.MANIFEST).is_file():
+        return bundle.open_bundle(path, name)
     if (path / "config.json").is_file():
         return open_pretrained(str(path), name, "unstated")
     if (path / checkpoint.FILE_NAME).is_file():

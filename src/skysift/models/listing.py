@@ -3,7 +3,9 @@
 from pathlib import Path
 from typing import Any
 
+from skysift.models.bundle import Bundle
 from skysift.models.catalogue import CATALOGUE, is_on_disk, open_model
+from skysift.models.model import Model
 
 
 def list_models() -> list[dict[str, Any]]:
@@ -28,7 +30,7 @@ def describe_model(source: str | Path) -> dict[str, Any]:
         "name": model.name,
         "family": card.family,
         **{key: value for key, value in card.config.items() if not isinstance(value, dict)},
-        "parameters": sum(weight.numel() for weight in model.load_network().parameters()),
+        "parameters": _parameters(model),
         "licence": card.licence,
         "checksum": model.checksum,
         "text_encoder": card.text_encoder,
@@ -38,3 +40,9 @@ def describe_model(source: str | Path) -> dict[str, Any]:
         "threshold": card.threshold,
         "nms_iou": card.nms_iou,
     }
+
+
+def _parameters(model: Model) -> int:
+    if isinstance(model, Bundle):
+        return model.parameters
+    return sum(weight.numel() for weight in model.load_network().parameters())

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
@@ -30,6 +30,10 @@ class Model:
     """The embedding of each of the card's classes."""
     file: Path | None = None
     """Its checkpoint, if it is one of Skysift's own."""
+    graphs: dict[str, Path] = field(default_factory=dict)
+    """For a bundle, which has no network: its graph in each precision, `float` and `int8`."""
+    plain_text: ClassVar[bool] = True
+    """A prompt goes through the card's template and text encoder, and nothing else."""
 
     def embed(self, prompts: Sequence[str]) -> np.ndarray:
         """(prompts, width). The text encoder is loaded only for a prompt never seen before."""

@@ -1,11 +1,9 @@
 """Running a network's cached graph in OpenVINO, which needs neither torch nor transformers."""
 
 import logging
-import os
 import threading
 from collections.abc import Callable
 from contextlib import suppress
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -13,31 +11,23 @@ import numpy as np
 
 from skysift import __version__
 from skysift.files import cache_folder, fingerprint, replacing
+from skysift.graphs import core, request_for
 from skysift.models.model import Model
 from skysift.runtime.engine import Scored
 
-_GRAPH_VERSION = 1  # Raise it when a network's exported graph changes.
+_GRAPH_VERSION = 2  # Raise it when a network's exported graph changes.
 
 log = logging.getLogger(__name__)
-
-
-@cache
-def _core() -> Any:
-    os.environ.setdefault("OPENVINO_TELEMETRY_OPTOUT", "1")
-    import openvino
-
-    return openvino.Core()
 
 
 class CompiledEngine:
     """One graph serves every picture size and every list of prompts."""
 
-    name = "openvino float32"
-
-    def __init__(self, model: Model) -> None:
-        self._model = model
+    def __init__(self, model: Model, int8: bool = False) -> None:
+        self._model, self._int8 = model, int8
         self._request: Any = None
         self._lock = threading.Lock()
+        self.name = f"openvino {'int8' if int8 else 'float32'}"
 
     def batch_size(self, shape: tuple[int, int]) -> int:
         return 1
@@ -45,24 +35,24 @@ class CompiledEngine:
     def run(self, tiles: np.ndarray, text: np.ndarray) -> Scored:
         with self._lock:
             if self._request is None:
-                self._request = self._compile(text).create_infer_request()
+                self._request = request_for(self._graph(text))
             boxes, logits = self._request.infer([tiles, text], share_inputs=True).to_tuple()
         return boxes, logits
 
-    def _compile(self, text: np.ndarray) -> Any:
+    def _graph(self, text: np.ndarray) -> Any:
         model = self._model
-        key = fingerprint(model.checksum, model.card.config, __version__, _GRAPH_VERSION)
+        if model.graphs:
+            return core().read_model(model.graphs["int8" if self._int8 else "float"])
+        ranges = model.card.ranges if self._int8 else None
 
         def export(path: Path) -> None:
             log.info("Compiling %s for this computer. This happens once.", model.name)
             from skysift.runtime.export import export_graph
 
-            export_graph(model, text, path)
+            export_graph(model, text, path, ranges)
 
-        # Left to itself, OpenVINO computes in bfloat16 where it can, which blurs the boxes.
-        options = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
-        graph = _cached(cache_folder() / "graphs" / f"{key}.onnx", export, _core().read_model)
-        return _core().compile_model(graph, "CPU", options)
+        key = fingerprint(model.checksum, model.card.config, ranges, __version__, _GRAPH_VERSION)
+        return _cached(cache_folder() / "graphs" / f"{key}.onnx", export, core().read_model)
 
 
 def _cached(path: Path, write: Callable[[Path], None], read: Callable[[Path], Any]) -> Any:

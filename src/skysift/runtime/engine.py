@@ -34,20 +34,28 @@ def check_options(device: str, precision: str) -> None:
         raise UsageError(f"device must be auto, cpu, cuda, cuda:N or mps, but is {device!r}")
     if precision not in get_args(Precision):
         raise UsageError(f"precision must be auto, float or int8, but is {precision!r}")
-    if precision == "int8":
-        raise UsageError("int8 needs a calibrated model, and this one has none: use auto or float")
 
 
 def open_engine(model: Model, device: str, precision: Precision) -> Engine:
     """PyTorch on a GPU, and a compiled graph on a CPU."""
-    if device != "cpu" and (device != "auto" or _may_have_gpu()):
+    if precision == "int8" and not (model.card.ranges or "int8" in model.graphs):
+        raise UsageError(
+            f"{model.name} is not calibrated for int8: make it so with "
+            "skysift export --int8 --calibrate DATASET"
+        )
+    cpu_only = precision == "int8" or bool(model.graphs)
+    if cpu_only and device not in ("auto", "cpu"):
+        raise UsageError(f"bundles and int8 run on the CPU, not on {device}")
+    if not cpu_only and device != "cpu" and (device != "auto" or _may_have_gpu()):
         from skysift.runtime.eager import EagerEngine, find_gpu, prepare
 
         if gpu := find_gpu(device):
             return EagerEngine(prepare(model.load_network(), gpu), half=precision == "auto")
     from skysift.runtime.compiled import CompiledEngine
 
-    return CompiledEngine(model)
+    return CompiledEngine(
+        model, precision == "int8" or (precision == "auto" and model.card.int8_by_default)
+    )
 
 
 def _may_have_gpu() -> bool:

@@ -4,11 +4,13 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import onnx
 import torch
 from torch import Tensor, nn
 
 from skysift.models.family import Network, as_input
 from skysift.models.model import Model
+from skysift.runtime.quantise import Ranges, quantise
 
 _OPSET = 18
 _EXAMPLE_SHAPE = (96, 128)
@@ -23,20 +25,62 @@ class _Graph(nn.Module):
         return self.network(as_input(pixels), text[None])
 
 
-def export_graph(model: Model, text: np.ndarray, path: Path) -> None:
-    """Write the folded network. `text` is any prompts' embeddings; the graph takes any number."""
+class _TextGraph(nn.Module):
+    def __init__(self, encoder: nn.Module) -> None:
+        super().__init__()
+        self.encoder = encoder
+
+    def forward(self, ids: Tensor) -> Tensor:
+        return self.encoder(ids, torch.ones_like(ids))
+
+
+def export_graph(model: Model, text: np.ndarray, path: Path, ranges: Ranges | None = None) -> None:
+    """Write the folded network, in INT8 if given `ranges`.
+
+    `text` is any prompts' embeddings: the graph takes any number of others.
+    """
     network, sight = model.load_network(), model.card.sight
     network.fold()
     shape = (sight.tile, sight.tile) if sight.fixed else _EXAMPLE_SHAPE
+    inputs = {
+        "pixels": torch.zeros(1, *shape, 3, dtype=torch.uint8),
+        "text": torch.tensor(text[[0, 0]]),
+    }
     free = {"pixels": {} if sight.fixed else {1: "height", 2: "width"}, "text": {0: "prompts"}}
+    _trace(_Graph(network), inputs, ["boxes", "logits"], free, path)
+    if ranges:
+        graph = onnx.load(path)
+        quantise(graph, ranges)
+        onnx.save(graph, path)
+
+
+def export_text_encoder(name: str, graph: Path, tokenizer_file: Path) -> int:
+    """Write the graph from one sentence's token ids to its row. Gives the most tokens it reads."""
+    from skysift.models.text import load_encoder
+
+    tokenizer, encoder, limit = load_encoder(name)
+    inputs = {"ids": tokenizer("a car .", return_tensors="pt").input_ids}
+    _trace(_TextGraph(encoder.cpu()), inputs, ["embedding"], {"ids": {1: "tokens"}}, graph)
+    tokenizer.backend_tokenizer.save(str(tokenizer_file))
+    return min(limit, getattr(encoder, "most_tokens", limit))
+
+
+def _trace(
+    module: nn.Module,
+    inputs: dict[str, Tensor],
+    outputs: list[str],
+    free: dict[str, dict[int, str]],
+    path: Path,
+) -> None:
+    """Write any module as ONNX. `free` names the axes of the inputs that may have any length."""
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         # Tracing takes a few seconds where the newer exporter takes a minute, on first use.
         torch.onnx.export(
-            _Graph(network).eval(),
-            (torch.zeros(1, *shape, 3, dtype=torch.uint8), torch.tensor(text[[0, 0]])),
+            module.eval(),
+            tuple(inputs.values()),
             str(path),
-            input_names=["pixels", "text"],
-            output_names=["boxes", "logits"],
+            input_names=list(inputs),
+            output_names=outputs,
             dynamic_axes=free,
             opset_version=_OPSET,
             dynamo=False,

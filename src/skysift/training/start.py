@@ -78,15 +78,18 @@ def trained_card(card: Card, recipe: Recipe, classes: list[str]) -> Card:
         word: terms for word, terms in given.items() if set(terms) <= set(classes)
     }
     chosen = release.model_dump(include={"licence", "threshold", "nms_iou"}, exclude_none=True)
+    sight = _CROP_SIGHT if recipe.augment.crops and not card.sight.fixed else card.sight
     fits_in_one_pass = len(classes) <= recipe.text.per_picture
     return replace(
         card,
         config=_config(card, recipe),
         classes=classes,
-        aliases={word: terms for word, terms in aliases.items() if word not in classes},
+        ranges=None,  # They were measured on other weights.
+        int8_by_default=False,
+        aliases=aliases,
         # With all its classes always in view, one word's result never depends on the others.
         context=(classes if fits_in_one_pass else []) if card.closed else card.context,
-        sight=_CROP_SIGHT if recipe.augment.crops and not card.sight.fixed else card.sight,
+        sight=replace(sight, finest=release.finest),
         **chosen,
     )
 

@@ -21,6 +21,8 @@ _WORD, _STOP, _OPENING, _CLOSING = 1, 2, 3, 4
 class PhraseEncoder(nn.Module):
     """From the tokens of "[CLS] name . [SEP]" to a row."""
 
+    most_tokens = SLOTS
+
     def __init__(self, bert: Any) -> None:
         super().__init__()
         self.bert = bert
@@ -40,7 +42,7 @@ class PhraseEncoder(nn.Module):
             row = torch.cat([features, own[:, None]], 1)[own > 0]
             if not 3 < len(row) <= SLOTS:
                 raise UsageError(f"a prompt must be 1 to {SLOTS - 3} tokens, not {len(row) - 3}")
-            rows.append(F.pad(row, (0, 0, 0, SLOTS - len(row))).flatten())
+            rows.append(F.pad(row, (0, 0, 0, SLOTS - row.shape[0])).flatten())
         return torch.stack(rows)
 
     def blend(self, rows: Tensor) -> Tensor:

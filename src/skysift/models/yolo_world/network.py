@@ -68,7 +68,7 @@ class YoloWorld(Network):
         """What the heads say of every cell, level after level."""
         levels = self.pyramid(pixels, text)
         outputs = [head(level, text) for head, level in zip(self.heads, levels, strict=True)]
-        cells = torch.cat([_cells(x, stride) for x, stride in zip(levels, STRIDES, strict=True)])
+        cells = torch.cat([_cells(pixels, stride) for stride in STRIDES])
         sides = torch.cat([sides for sides, _ in outputs], 1).reshape(len(pixels), -1, 4, BINS)
         logits = torch.cat([logits for _, logits in outputs], 1)
         return Prediction(sides, logits.float(), cells[:, :2], cells[:, 2:])
@@ -107,8 +107,10 @@ class YoloWorld(Network):
                 module.fold()
 
 
-def _cells(level: Tensor, stride: int) -> Tensor:
+def _cells(pixels: Tensor, stride: int) -> Tensor:
     """(cells, 3): the centre of each cell in pixels, and its stride."""
-    rows, columns = (torch.arange(side, device=level.device) + 0.5 for side in level.shape[2:])
+    rows, columns = (
+        torch.arange(side // stride, device=pixels.device) + 0.5 for side in pixels.shape[2:]
+    )
     y, x = torch.meshgrid(rows, columns, indexing="ij")
     return torch.stack([x, y, torch.ones_like(x)], 2).flatten(0, 1) * stride

@@ -21,7 +21,7 @@ class Pinwheel(nn.Module):
         self.fuse = Conv(outputs, outputs, 2, padded=False)
         # On three colours, four thin convolutions leave most of each vector register empty.
         self.as_one_kernel = inputs <= 4
-        self.folded: nn.Conv2d | None = None
+        self.folded = nn.ModuleList()
 
     @property
     def banks(self) -> tuple[Conv, Conv, Conv, Conv]:
@@ -33,8 +33,9 @@ class Pinwheel(nn.Module):
 
     def probe(self, x: Tensor) -> Tensor:
         """The four probes side by side, each one cell larger than the block's output."""
-        if self.folded is not None:
-            return F.silu(self.folded(x))
+        if self.folded:
+            parts = [F.silu(conv(x)) for conv in self.folded]
+            return torch.cat(parts, 1) if parts[1:] else parts[0]
         if self.as_one_kernel:
             return F.silu(self._normalise(F.conv2d(x, self._one_kernel(), None, 2, _WINDOW // 2)))
         pairs = zip(self.banks, PROBE_PADDING, strict=True)
@@ -42,12 +43,17 @@ class Pinwheel(nn.Module):
 
     @torch.no_grad()
     def fold(self) -> None:
-        """Build the one kernel once and for all, after the banks were folded."""
-        if self.as_one_kernel:
-            kernel = self._one_kernel()
-            self.folded = nn.Conv2d(kernel.shape[1], len(kernel), _WINDOW, 2, _WINDOW // 2)
-            bias = torch.cat([bank.get_parameter("conv.bias") for bank in self.banks])
-            self.folded.load_state_dict({"weight": kernel, "bias": bias})
+        """Turn the folded banks into sparse kernels that need no padded copies of the input."""
+        kernel = self._one_kernel()
+        bias = torch.cat([bank.get_parameter("conv.bias") for bank in self.banks])
+        # The horizontal probes lie in the middle two rows, and the vertical ones in two columns.
+        across, down = kernel.chunk(2)
+        parts = [kernel] if self.as_one_kernel else [across[:, :, 2:4], down[:, :, :, 2:4]]
+        for weight, own in zip(parts, bias.chunk(len(parts)), strict=True):
+            outputs, inputs, rows, columns = weight.shape
+            conv = nn.Conv2d(inputs, outputs, (rows, columns), 2, (rows // 2, columns // 2))
+            conv.load_state_dict({"weight": weight, "bias": own})
+            self.folded.append(conv)
 
     def _one_kernel(self) -> Tensor:
         """The probes as the rows of one sparse kernel."""
