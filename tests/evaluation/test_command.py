@@ -35,7 +35,7 @@ class Words(Model):
 @pytest.fixture
 def evaluate(tmp_path, monkeypatch, capsys):
     card = Card("constant", {}, "none", Sight(200, 256, 32), "CC0", threshold=0.3, nms_iou=0.5)
-    monkeypatch.setattr(detector.catalogue, "open_model", lambda name: Words(name, card, "0", None))
+    monkeypatch.setattr(detector, "open_model", lambda name: Words(name, card, "0", None))
     monkeypatch.setattr(detector, "open_engine", lambda *arguments: Engine())
     monkeypatch.chdir(tmp_path)
     made.visdrone(tmp_path / "set", SCENE)

@@ -170,3 +170,9 @@ def test_lists_as_people_type_them():
 def test_wrong_settings_are_named(wrong):
     with pytest.raises(UsageError, match=next(iter(wrong))):
         Settings(**wrong)
+
+
+def test_a_class_that_names_a_group_gives_way_to_its_members(make):
+    finder = make(classes=["car", "taxi"], aliases={"car": ["car", "taxi"]})
+    np.testing.assert_allclose(finder.detect(PICTURE, "car").scores, [0.9, 0.8, 0.5])
+    assert finder.detect(PICTURE, "car, taxi").counts() == {"car": 2, "taxi": 1}

@@ -1,7 +1,7 @@
 """Scoring a model, or anyone's predictions, on a labelled dataset."""
 
 import logging
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -19,8 +19,8 @@ from skysift.evaluation.collector import Predictions, UnknownImage
 from skysift.evaluation.official import VEHICLE, score_uavdt, score_visdrone, with_vehicle
 from skysift.evaluation.predictions import read_predictions, read_search
 from skysift.evaluation.score import Score, check_cap
-from skysift.media.photos import read_photo
 from skysift.models.card import Sight
+from skysift.pipeline.ahead import map_ahead
 from skysift.pipeline.settings import Settings
 
 if TYPE_CHECKING:
@@ -181,24 +181,21 @@ def _search(
     # One label for UAVDT, or a vehicle called both car and truck would be its own false alarm.
     merged = {VEHICLE: list(dataset.prompts.values())}
     search = detector.search(merged if protocol == "uavdt" else dataset.prompts, settings=settings)
-    found = [Detections.from_records([], ())] * len(dataset.samples)
-    waiting, failed = deque[int](), list[str]()
+    found, failed = [], []
 
-    def pictures() -> Iterator[np.ndarray]:
-        for index, sample in enumerate(dataset.samples):
-            try:
-                pixels = read_photo(sample.path).pixels
-            except InputError as error:
-                failed.append(f"{sample.path}: {error}")
-                continue
-            waiting.append(index)
-            yield pixels
+    def run(path: Path) -> Detections | str:
+        try:
+            return search.run_photo(path)[0]
+        except InputError as error:
+            return f"{path}: {error}"
 
-    for result in search.run_all(pictures()):
-        index = waiting.popleft()
-        found[index] = result[np.argsort(-result.scores, kind="stable")]
+    for result in map_ahead(run, (sample.path for sample in dataset.samples), 2):
+        if isinstance(result, str):
+            failed.append(result)
+            result = Detections.from_records([], ())
+        found.append(result[np.argsort(-result.scores, kind="stable")])
         if progress:
-            progress(index + 1, len(found))
+            progress(len(found), len(dataset.samples))
     described = search.describe()
     if [used["name"] for used in described["models"]] == [detector.model.name]:
         described["views"] = _views(dataset, detector.model.card.sight, settings)

@@ -48,8 +48,11 @@ class Photo:
     """How samples of more than 8 bits were reduced."""
 
 
-def read_photo(path: str | os.PathLike[str]) -> Photo:
-    """Decode the main picture of a file. An `InputError` gives the cause, without the name."""
+def read_photo(path: str | os.PathLike[str], *, halve: bool = False) -> Photo:
+    """Decode the main picture of a file. An `InputError` gives the cause, without the name.
+
+    With `halve`, a plain JPEG comes at half its width and height, which is quicker.
+    """
     with _opened(path) as (file, kind):
         if kind == "TIFF" or (kind == "PNG" and _png_depth(file) == 16):
             # Pillow would cut 16-bit colour to 8 bits, and knows nothing of band roles.
@@ -60,7 +63,7 @@ def read_photo(path: str | os.PathLike[str]) -> Photo:
         else:
             image = _header(file, kind)
             _check_size(*image.size)
-            photo = _from_jpeg(file, image) if kind == "JPEG" else _from_pillow(image)
+            photo = _from_jpeg(file, image, halve) if kind == "JPEG" else _from_pillow(image)
             orientation = _orientation(_image_exif(image))
     return Photo(show(photo.pixels, orientation), photo.stretch)
 
@@ -247,15 +250,15 @@ def open_raster(path: str | os.PathLike[str]) -> Iterator["DatasetReader"]:
             yield dataset
 
 
-def _from_jpeg(file: BinaryIO, image: Image.Image) -> Photo:
+def _from_jpeg(file: BinaryIO, image: Image.Image, halve: bool) -> Photo:
     if image.mode != "CMYK":
         file.seek(0)
         data = file.read()
         try:
             # A missing end marker is harmless; missing picture data still fails with it added.
-            return Photo(
-                simplejpeg.decode_jpeg(data if b"\xff\xd9" in data[-2:] else data + b"\xff\xd9")
-            )
+            data = data if b"\xff\xd9" in data[-2:] else data + b"\xff\xd9"
+            width, height = (-(-side // 2) if halve else 0 for side in image.size)
+            return Photo(simplejpeg.decode_jpeg(data, min_width=width, min_height=height))
         except ValueError as error:
             if any(sign in str(error).lower() for sign in ("premature", "bad ", "instead of")):
                 raise

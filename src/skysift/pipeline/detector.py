@@ -1,6 +1,7 @@
 """The detector that users hold: a model, or a choice of models, on a device."""
 
 import logging
+import os
 import threading
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
@@ -8,6 +9,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from skysift.detections import Detections
+from skysift.errors import InputError
 from skysift.files import fingerprint
 from skysift.media.photos import as_pixels
 from skysift.models.catalogue import open_model
@@ -49,7 +51,13 @@ class Detector:
     ) -> Detections:
         """Search a path, an RGB array or a PIL image. `Settings` explains the options."""
         settings = Settings(threshold, tile, size, nms_iou, multi_label)
-        return self.search(find, negative=negative, settings=settings).run(as_pixels(image))
+        search = self.search(find, negative=negative, settings=settings)
+        if not isinstance(image, str | os.PathLike):
+            return search.run(as_pixels(image))
+        try:
+            return search.run_photo(image)[0]
+        except InputError as error:
+            raise InputError(f"{os.fspath(image)}: {error}") from error
 
     def search(
         self, find: Find, *, negative: str | Iterable[str] = (), settings: Settings | None = None

@@ -24,7 +24,8 @@ class Query:
 
     def __init__(self, model: Model, groups: Sequence[Sequence[str]], multi_label: bool) -> None:
         card = model.card
-        wanted = [{term for word in group for term in _terms(model, word)} for group in groups]
+        said = {word for group in groups for word in group}
+        wanted = [{t for word in group for t in _terms(model, word, said)} for group in groups]
         wanted[-1] -= set().union(*wanted[:-1])  # "car" but not "vehicle": the other vehicles.
         terms = sorted(set().union(*wanted))
         holds = np.array([[term in group for term in terms] for group in wanted])
@@ -94,7 +95,7 @@ def label_thresholds(
     return np.array([*values, min(values)])
 
 
-def _terms(model: Model, prompt: str) -> list[str]:
+def _terms(model: Model, prompt: str, said: set[str]) -> set[str]:
     """The prompts that the network scores for a word of the user's."""
     card = model.card
     if card.closed and not card.knows(prompt):
@@ -102,4 +103,6 @@ def _terms(model: Model, prompt: str) -> list[str]:
             f"{model.name} never learned {prompt!r}. It knows {', '.join(card.classes)}. For other "
             "words choose the model 'auto' or 'owlvit', or teach it with skysift adapt"
         )
-    return card.aliases.get(prompt, [prompt])
+    terms = set(card.aliases.get(prompt, [prompt]))
+    # A class that also names a group leaves out the members that were asked for by name.
+    return terms - said | {prompt} if prompt in card.classes else terms

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import shutil
 import time
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, replace
@@ -18,9 +19,9 @@ from skysift.datasets.dataset import Dataset
 from skysift.datasets.read import read_dataset, splits_of
 from skysift.datasets.split import hold_out
 from skysift.errors import UsageError
-from skysift.files import write_json
+from skysift.files import replacing, write_json
 from skysift.models.adapted import Adaptation, Base
-from skysift.models.catalogue import CATALOGUE, open_model
+from skysift.models.catalogue import CATALOGUE, STARTER, open_model
 from skysift.models.checkpoint import read_weights
 from skysift.models.model import Model
 from skysift.pipeline.settings import Settings
@@ -101,6 +102,10 @@ def adapt(
     }
     with accelerator.main_process_first():
         folder.claim(identity)
+        if source == "starter" and accelerator.is_main_process:
+            # A later Skysift may ship other weights under this name.
+            with replacing(folder.path / "base.safetensors") as copy:
+                shutil.copyfile(STARTER, copy)
     # Scored as it is trained: on crops as `detect` tiles, or on whole pictures.
     view = Settings() if recipe.augment.crops else Settings(tile="off")
     view = replace(view, threshold=0.001, multi_label=True)
@@ -228,7 +233,8 @@ class _Run:
             base=self.origin, options=recipe.adapter, window=recipe.augment.size
         )
         card = trained_card(base.card, recipe, class_prompts(dataset))
-        card = replace(card, sight=base.card.sight, adaptation=adaptation.model_dump())
+        sight = replace(base.card.sight, finest=card.sight.finest)
+        card = replace(card, sight=sight, adaptation=adaptation.model_dump())
         network = base.load_network()
         torch.manual_seed(recipe.seed)
         pupil = Pupil(base, network, card)

@@ -116,6 +116,8 @@ class Release(Table):
     nms_iou: Share | None = None
     aliases: dict[str, list[str]] = {}
     """Other words for one or several prompts."""
+    finest: PositiveFloat | None = None
+    """Metres a pixel at which the smallest class is still plain. Finer photos are halved."""
     half: bool = False
     """Store the weights in half precision."""
 
