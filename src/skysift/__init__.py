@@ -21,10 +21,12 @@ _PUBLIC = {
     "detect_files": "skysift.jobs.detect",
     "evaluate": "skysift.evaluation.run",
     "export": "skysift.jobs.export",
+    "export_review": "skysift.review.export",
     "list_models": "skysift.models.listing",
     "load": "skysift.pipeline.detector",
     "locate_run": "skysift.jobs.locate",
     "run_demo": "skysift.demo.run",
+    "serve_review": "skysift.review.server",
     "train": "skysift.training.train",
 }
 __all__ = sorted(_PUBLIC)

@@ -10,7 +10,17 @@ from skysift import __version__
 from skysift.errors import SkysiftError, UsageError
 
 # Each is the function of that name in the module of that name, imported only when it is called.
-COMMANDS = ("detect", "evaluate", "adapt", "background", "train", "export", "models", "demo")
+COMMANDS = (
+    "detect",
+    "review",
+    "evaluate",
+    "adapt",
+    "background",
+    "train",
+    "export",
+    "models",
+    "demo",
+)
 
 
 def run(arguments: Sequence[str]) -> int:

@@ -1,0 +1,1 @@
+"""The review page: see what a job found, correct it, and export the corrections."""
