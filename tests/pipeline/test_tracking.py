@@ -51,6 +51,11 @@ def test_a_car_is_known_again_after_a_short_bridge_only(hidden, same):
     assert (keys[0] == keys[-1]) == same
 
 
+def test_a_missed_car_does_not_leap_to_a_stray_box_beside_it():
+    keys = follow(at((100, 116) if n == 10 else (100, 100)) for n in range(14))
+    assert keys == [[1]] * 10 + [[2]] + [[1]] * 3
+
+
 def test_a_label_that_wavers_is_one_track():
     assert follow(at((2 * n, 100), label=n % 2) for n in range(10)) == [[1]] * 10
 

@@ -13,7 +13,7 @@ PROBATION = 4  # Further frames in which a new track must prove to be more than 
 
 _SPARSE = 0.25  # Seconds between frames from which two sightings prove it, and not three.
 _LEAST_OVERLAP = 0.2  # Of boxes doubled in size, so that small, fast objects still meet.
-_OTHER_LABEL = 0.35  # The handicap that lets a "car" become a "van", but not a passer-by.
+_CLOSE_OVERLAP = 0.5  # The same for a sure track, and for a "car" that is to become a "van".
 _SPEED_SECONDS = 0.2  # Speed is averaged over about this long.
 
 # Places and speeds are complex numbers, so that turning and zooming is one multiplication.
@@ -103,11 +103,15 @@ def _match(tracks: np.ndarray, seen: np.ndarray, time: float) -> tuple[list[int]
     pairs = np.sort(np.hstack([np.empty((2, 0), int), *map(np.stack, nearby)]), axis=0)
     old, new = pairs[:, (pairs[0] < len(tracks)) & (pairs[1] >= len(tracks))]
 
-    fit = iou(boxes[old], boxes[new]) - _OTHER_LABEL * (both["label"][old] != both["label"][new])
-    # Of two tracks that fit alike, prefer the one that is proven and was seen lately.
-    doubt = 0.25 * (both["id"][old] == 0) + 0.1 * np.minimum(time - both["seen"][old], MEMORY)
+    fit, relabelled = iou(boxes[old], boxes[new]), both["label"][old] != both["label"][new]
+    waited = np.clip(time - both["seen"][old], 0, MEMORY)
+    # A track with a known speed that was seen a moment ago cannot have leapt to the next lane.
+    certainty = (both["hits"][old] > 2) * np.exp(-waited / _SPEED_SECONDS)
+    least = _LEAST_OVERLAP + (_CLOSE_OVERLAP - _LEAST_OVERLAP) * np.maximum(certainty, relabelled)
+    # Of two tracks that fit alike, prefer the proven one, of that label, that was seen lately.
+    doubt = 0.25 * (both["id"][old] == 0) + 0.35 * relabelled + 0.1 * waited
     order = np.argsort(doubt - fit, kind="stable")
-    order = order[fit[order] > _LEAST_OVERLAP]
+    order = order[fit[order] > least[order]]
     matches: dict[int, int] = {}
     taken = set()
     for track, box in zip(old[order].tolist(), (new[order] - len(tracks)).tolist(), strict=True):
