@@ -87,4 +87,6 @@ def test_the_marked_car_of_a_real_clip_keeps_its_id(data, tmp_path):
         for record in line["detections"]:
             if record["track"] and iou(np.array(record["box"]), marked[line["frame"]]) > 0.5:
                 ids[record["track"]] += 1
-    assert max(ids.values()) >= 0.9 * len(lines)
+    # A lamp hides it for a tenth of the clip, and its id must be the same on the other side.
+    assert len(ids) == 1
+    assert ids.total() >= 0.8 * len(lines)
