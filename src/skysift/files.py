@@ -12,6 +12,8 @@ from typing import Any
 
 from platformdirs import user_cache_path
 
+from skysift.errors import UsageError
+
 _WORTH_REMEMBERING = 20_000_000  # Bytes. Anything smaller is hashed in milliseconds.
 
 
@@ -40,6 +42,20 @@ def replacing_folder(path: Path) -> Iterator[Path]:
         if path.exists():
             path.rename(Path(scratch, "old"))
         new.rename(path)
+
+
+@contextmanager
+def holding(folder: Path) -> Iterator[None]:
+    """Keep other jobs out of `folder`. The system lets go of it if this process dies."""
+    from filelock import FileLock, Timeout
+
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise UsageError(f"another job is writing to {folder} right now") from None
+    with lock:
+        yield
 
 
 def write_text(path: Path, text: str) -> None:

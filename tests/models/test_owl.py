@@ -77,3 +77,12 @@ def test_the_released_owlvit_equals_transformers_and_finds_the_parked_cars(data,
     centres = np.array([[357, 200], [285, 368], [445, 553]])  # Read off the picture.
     inside = (found.boxes[:3, None, :2] < centres) & (centres < found.boxes[:3, None, 2:])
     assert inside.all(2).sum(0).tolist() == inside.all(2).sum(1).tolist() == [1, 1, 1]
+
+
+def test_a_folder_without_its_tokenizer_or_with_half_its_weights_is_refused(tmp_path):
+    (save_tiny("owlvit", tmp_path) / "tokenizer.json").unlink()
+    with pytest.raises(UsageError, match="no tokenizer"):
+        open_model(tmp_path).embed(["car"])
+    (tmp_path / "model.safetensors").write_text("version https://git-lfs.github.com/spec/v1")
+    with pytest.raises(UsageError, match="damaged or incomplete"):
+        open_model(tmp_path).load_network()

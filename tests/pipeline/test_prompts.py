@@ -176,3 +176,9 @@ def test_a_class_that_names_a_group_gives_way_to_its_members(make):
     finder = make(classes=["car", "taxi"], aliases={"car": ["car", "taxi"]})
     np.testing.assert_allclose(finder.detect(PICTURE, "car").scores, [0.9, 0.8, 0.5])
     assert finder.detect(PICTURE, "car, taxi").counts() == {"car": 2, "taxi": 1}
+
+
+def test_the_narrower_of_a_label_and_a_negative_has_their_common_class(make):
+    finder = make(aliases={"vehicle": ["car", "taxi"]})
+    for find, negative in (("vehicle", "taxi"), ("car", "vehicle")):
+        assert by_object(finder.detect(PICTURE, find, negative=negative)) == [(0, find), (5, find)]

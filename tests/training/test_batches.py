@@ -12,7 +12,8 @@ from skysift.datasets.read import read_dataset
 from skysift.errors import UsageError
 from skysift.training.batches import Batches
 from skysift.training.muon import orthogonalise
-from skysift.training.recipe import SHIPPED, Augment, Recipe, read_recipe
+from skysift.training.optimiser import build_optimiser
+from skysift.training.recipe import SHIPPED, Augment, Optimiser, Recipe, read_recipe
 from skysift.training.sampling import Sampler
 
 PLAIN = {"size": 128, "hsv": (0, 0, 0), "filters": 0}
@@ -98,3 +99,11 @@ def test_recipes_saved_by_windows_or_in_a_loop(tmp_path):
     (tmp_path / "loop.toml").write_text('extends = "loop.toml"')
     with pytest.raises(UsageError, match="extends itself"):
         read_recipe(tmp_path / "loop.toml")
+
+
+def test_muon_skips_a_step_whose_gradient_overflowed():
+    layer, scaler = torch.nn.Linear(8, 8), torch.amp.GradScaler("cpu")
+    optimiser, before = build_optimiser(layer, Optimiser(name="muon"), False), layer.weight.clone()
+    scaler.scale(layer(torch.full((8,), torch.inf)).sum()).backward()
+    scaler.step(optimiser)
+    assert torch.equal(layer.weight, before)

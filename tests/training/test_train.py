@@ -16,6 +16,7 @@ from worlds import random_world, save_world
 import skysift
 from skysift.datasets.read import read_dataset
 from skysift.errors import SkysiftError, UsageError
+from skysift.files import holding
 from skysift.models.catalogue import open_model
 from skysift.models.yolo_world.network import YoloWorld
 from skysift.training import trainer
@@ -200,6 +201,8 @@ def test_another_run_or_other_files_are_never_overwritten(learned, recipe, label
     with pytest.raises(UsageError, match=r"different run .*recipe\.loss\.cls"):
         other = recipe("cls = 1", batch=4, pinwheel="none")
         skysift.train(other, labels, learned.folder, val=labels, steps=160)
+    with holding(tmp_path), pytest.raises(UsageError, match="another job is writing"):
+        skysift.train(recipe(), labels, tmp_path)
     (tmp_path / "notes.txt").write_text("mine")
     with pytest.raises(UsageError, match="not empty"):
         skysift.train(recipe(), labels, tmp_path)

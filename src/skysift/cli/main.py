@@ -1,5 +1,6 @@
 """The `skysift` command: its table of commands, and errors as exit statuses."""
 
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -54,6 +55,8 @@ class _Messages(logging.Handler):
 
 def main() -> None:
     """The entry point of the installed command."""
+    if isinstance(sys.stdout, io.TextIOWrapper):  # Redirected on Windows, it is not UTF-8.
+        sys.stdout.reconfigure(errors="backslashreplace")
     log = logging.getLogger("skysift")
     log.addHandler(_Messages())
     log.setLevel(logging.INFO)

@@ -7,9 +7,12 @@ import numpy as np
 from pyproj import Geod
 
 from skysift.demo.flight import render_flight
+from skysift.errors import UsageError
+from skysift.files import write_text
 from skysift.jobs.detect import Progress, detect_files
 from skysift.jobs.summary import Summary
 
+_MARKER = "SYNTHETIC.txt"
 _NEAR = 1.0  # Metres. A point this close to a car's centre has found it.
 
 
@@ -34,11 +37,15 @@ def run_demo(
     progress: Progress = lambda stage, done, total: None,
 ) -> Demo:
     """Render a synthetic flight into `out/flight`, and map its cars into `out/results`."""
-    flight = render_flight(Path(out) / "flight")
+    out = Path(out)
+    if any(out.glob("[!.]*")) and not (out / _MARKER).is_file():
+        raise UsageError(f"{out} is not empty and holds no demo: choose another folder")
+    write_text(out / _MARKER, "Everything here comes from a flight that Skysift rendered.\n")
+    flight = render_flight(out / "flight")
     summary = detect_files(
         flight.photos,
         "car",
-        Path(out) / "results",
+        out / "results",
         model=model,
         formats=["kml", "csv"],
         draw=True,

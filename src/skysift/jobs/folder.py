@@ -10,7 +10,7 @@ from typing import Any
 
 from skysift import __version__
 from skysift.errors import UsageError
-from skysift.files import replacing, write_json
+from skysift.files import holding, replacing, write_json
 from skysift.jobs.lines import Line, encode, read_lines
 
 FORMAT_VERSION = 1
@@ -41,17 +41,10 @@ def claim(
 
     `job` is all that decides the results. `sources` maps names to what shows that one changed.
     """
-    from filelock import FileLock, Timeout
-
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"the output {folder} is a file, not a folder")
     _check_inputs_are_elsewhere(folder, sources)
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / ".lock").acquire(timeout=0)
-    except Timeout:
-        raise UsageError(f"another job is writing to {folder} right now") from None
-    with lock:
+    with holding(folder):
         if overwrite and (folder / LOG).exists():
             _clear(folder)
         job = json.loads(json.dumps({"format_version": FORMAT_VERSION, **job}))

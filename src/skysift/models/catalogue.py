@@ -10,6 +10,7 @@ from skysift.files import remembered_sha256
 from skysift.models import bundle, checkpoint, hub
 from skysift.models.model import Model, open_checkpoint
 from skysift.models.pretrained import open_pretrained
+from skysift.models.yolo_world.design import CLIP
 from skysift.models.yolo_world.released import open_released
 
 STARTER = Path(__file__).with_name("starter.safetensors")
@@ -92,7 +93,10 @@ def _open(source: str | Path) -> Model:
                 return _open_entry(name, entry)
         # A mistyped path must not be sent to the hub as a name.
         if not path.parent.exists() and path.suffix not in (".pt", ".pth", ".safetensors"):
-            return open_pretrained(source, source, f"see huggingface.co/{source}")
+            try:
+                return open_pretrained(source, source, f"see huggingface.co/{source}")
+            except hub.UnavailableError as error:
+                raise UsageError(f"there is no file or folder {source}, and {error}") from error
     raise UsageError(
         f"there is no model {source}: give a checkpoint file, a folder, a hub id, or one of "
         f"auto, {', '.join(CATALOGUE)}"
@@ -105,7 +109,7 @@ def is_on_disk(name: str) -> bool:
     if entry.repository is None:
         return True
     if entry.file:
-        return hub.cached_file(entry.repository, entry.file) is not None
+        return bool(hub.cached_file(entry.repository, entry.file) and hub.cached_folder(CLIP))
     return hub.cached_folder(entry.repository) is not None
 
 
@@ -131,6 +135,7 @@ def _open_path(path: Path, name: str) -> Model:
         return open_checkpoint(path / checkpoint.FILE_NAME, name)
     if path.is_dir():
         raise UsageError(f"{name} is a folder with no {checkpoint.FILE_NAME} or config.json")
-    if path.suffix.lower() in (".pt", ".pth"):
+    # The hub's cache links named files to blobs that have no suffix.
+    if {path.suffix.lower(), Path(name).suffix.lower()} & {".pt", ".pth"}:
         return open_released(path, name)
     return open_checkpoint(path, name)

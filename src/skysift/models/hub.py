@@ -51,10 +51,18 @@ def weights_in(folder: Path) -> Path | None:
     return next((folder / name for name in _WEIGHTS if (folder / name).is_file()), None)
 
 
+def has_tokenizer(folder: Path) -> bool:
+    """Without these files transformers makes up an empty one, to which all words are alike."""
+    return any(all((folder / name).is_file() for name in names) for names in _TOKENIZERS)
+
+
 def _is_whole(folder: Path) -> bool:
     """False after an interrupted download, which leaves some of the files."""
-    tokenizer = any(all((folder / name).is_file() for name in names) for names in _TOKENIZERS)
-    return tokenizer and (folder / "config.json").is_file() and weights_in(folder) is not None
+    return (
+        has_tokenizer(folder)
+        and (folder / "config.json").is_file()
+        and weights_in(folder) is not None
+    )
 
 
 def _snapshot(repository: str, patterns: list[str], required: bool = True) -> Path:

@@ -1,6 +1,7 @@
 """Detectors in the layout of the transformers library, on the hub or in a folder."""
 
 import json
+from pathlib import Path
 
 from skysift.errors import UsageError
 from skysift.files import remembered_sha256
@@ -15,14 +16,17 @@ _READERS = {"owlvit": owl, "owlv2": owl, "grounding-dino": dino, "mm-grounding-d
 
 def open_pretrained(source: str, name: str, licence: str) -> Model:
     """The model with the hub id or absolute path `source`."""
-    folder = hub.model_folder(source)
+    # The configuration alone first, so that a model of another kind costs no large download.
+    local = Path(source).is_absolute()
+    file = Path(source, "config.json") if local else hub.download(source, "config.json")
     try:
-        config = json.loads((folder / "config.json").read_bytes())
+        config = json.loads(file.read_bytes())
         kind = config["model_type"]
     except (ValueError, KeyError, TypeError) as error:
         raise UsageError(f"{name}: config.json does not describe a model ({error})") from error
     if kind not in _READERS:
         raise UsageError(f"{name} is a {kind} model; Skysift reads {', '.join(_READERS)}")
+    folder = hub.model_folder(source)
     if (weights := hub.weights_in(folder)) is None:
         raise UsageError(f"{name} has no weights file")
     reader = _READERS[kind]

@@ -4,17 +4,19 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
+from pickle import UnpicklingError
 from typing import Any
 
 import numpy as np
 import torch
 import transformers
+from safetensors import SafetensorError
 from torch import Tensor
 from torch.nn import functional as F
 
 from skysift.errors import UsageError
 from skysift.models.grounding_dino.text import PhraseEncoder, load_phrase_encoder
-from skysift.models.hub import model_folder
+from skysift.models.hub import has_tokenizer, model_folder
 
 _BATCH = 64
 
@@ -43,13 +45,15 @@ Encoder = SentenceEncoder | PhraseEncoder
 
 @contextmanager
 def quiet_transformers() -> Iterator[None]:
-    """Hide the report on unused weights, which loading a part of a model always brings."""
+    """For loading: hides the report on unused weights, and explains a damaged file."""
     logging = transformers.utils.logging
     level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
     logging.set_verbosity_error()
     logging.disable_progress_bar()
     try:
         yield
+    except (SafetensorError, UnpicklingError) as error:
+        raise UsageError(f"the model's weights file is damaged or incomplete: {error}") from error
     finally:
         logging.set_verbosity(level)
         if bars:
@@ -85,6 +89,8 @@ _LOADERS: dict[str, Callable[[Path], Encoder]] = {
 def load_encoder(name: str) -> tuple[Any, Encoder, int]:
     """The tokenizer, the encoder, and the most tokens that it reads."""
     folder = model_folder(name)
+    if not has_tokenizer(folder):
+        raise UsageError(f"{folder} has no tokenizer: save the model's processor there too")
     with quiet_transformers():
         config = transformers.AutoConfig.from_pretrained(folder)
         if config.model_type not in _LOADERS:

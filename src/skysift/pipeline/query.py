@@ -8,6 +8,7 @@ import numpy as np
 from skysift.errors import UsageError
 from skysift.models.model import Model
 from skysift.runtime.engine import Scored
+from skysift.vocabulary import normalise
 
 MAX_CANDIDATES = 100_000  # In one tile, before suppression. Reaching it is always reported.
 
@@ -26,7 +27,12 @@ class Query:
         card = model.card
         said = {word for group in groups for word in group}
         wanted = [{t for word in group for t in _terms(model, word, said)} for group in groups]
-        wanted[-1] -= set().union(*wanted[:-1])  # "car" but not "vehicle": the other vehicles.
+        # Where a label and the negative prompts share a class, the narrower word has it.
+        for label in wanted[:-1]:
+            for negative in (_terms(model, word, said) for word in groups[-1]):
+                if not label <= negative:
+                    label -= negative
+        wanted[-1] -= set().union(*wanted[:-1])
         terms = sorted(set().union(*wanted))
         holds = np.array([[term in group for term in terms] for group in wanted])
 
@@ -89,7 +95,10 @@ def label_thresholds(
 ) -> np.ndarray:
     """The threshold of each label, and last of the negative prompts."""
     if isinstance(chosen, Mapping):
-        values = [chosen.get(label, default) for label in labels]
+        by_spelling = {normalise(label): value for label, value in chosen.items()}
+        values = [chosen.get(x, by_spelling.get(normalise(x), default)) for x in labels]
+        if unused := by_spelling.keys() - set(map(normalise, labels)):
+            log.warning("There is a threshold for %r, which was not asked for.", min(unused))
     else:
         values = [default if chosen is None else chosen] * len(labels)
     return np.array([*values, min(values)])

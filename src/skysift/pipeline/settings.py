@@ -28,8 +28,10 @@ class Settings:
     def __post_init__(self) -> None:
         thresholds = self.threshold
         values = thresholds.values() if isinstance(thresholds, Mapping) else [thresholds]
-        for name, value in [("nms_iou", self.nms_iou), *(("threshold", v) for v in values)]:
-            if value is not None and (isinstance(value, str) or not 0 <= value <= 1):
+        shares = [] if thresholds is None else [("threshold", value) for value in values]
+        shares += [] if self.nms_iou is None else [("nms_iou", self.nms_iou)]
+        for name, value in shares:
+            if value is None or isinstance(value, str) or not 0 <= value <= 1:
                 raise UsageError(f"{name} must be between 0 and 1, but is {value!r}")
         pixels = f"a number of pixels from {MIN_SIZE} to {MAX_SIZE}"
         if self.tile not in ("auto", "off") and not _is_side(self.tile):

@@ -15,7 +15,7 @@ from skysift.graphs import core, request_for
 from skysift.models.model import Model
 from skysift.runtime.engine import Scored
 
-_GRAPH_VERSION = 2  # Raise it when a network's exported graph changes.
+_GRAPH_VERSION = 3  # Raise it when a network's exported graph changes.
 
 log = logging.getLogger(__name__)
 

@@ -1,6 +1,7 @@
 """What runs a network, and the choice of one for a device."""
 
 import ctypes
+import logging
 import platform
 import re
 import sys
@@ -14,6 +15,8 @@ from skysift.models.model import Model
 
 Precision: TypeAlias = Literal["auto", "float", "int8"]
 Scored: TypeAlias = tuple[np.ndarray, np.ndarray]  # Boxes (..., n, 4), logits (..., n, prompts).
+
+log = logging.getLogger(__name__)
 
 
 class Engine(Protocol):
@@ -51,6 +54,7 @@ def open_engine(model: Model, device: str, precision: Precision) -> Engine:
 
         if gpu := find_gpu(device):
             return EagerEngine(prepare(model.load_network(), gpu), half=precision == "auto")
+        log.warning("This PyTorch cannot use the GPU. To skip looking for it, pass --device cpu.")
     from skysift.runtime.compiled import CompiledEngine
 
     return CompiledEngine(

@@ -15,6 +15,8 @@ from skysift.graphs import core, request_for
 
 Ranges = Mapping[str, Any]  # By layer, its input's (lowest, highest): numbers, or one per channel.
 
+# Weights take seven bits. With eight, CPUs without VNNI overflow their 16-bit sums.
+_TOP = 63
 # These only move values about, so they can work on bytes as well.
 _MOVERS = {"Concat", "Split", "Slice", "Resize", "MaxPool", "Pad", "Identity"}
 
@@ -138,7 +140,7 @@ class _Editor:
 
     def round_weights(self, node: onnx.NodeProto, weight: np.ndarray, axis: int) -> None:
         others = tuple(index for index in range(weight.ndim) if index != axis)
-        step = (np.abs(weight).max(others, keepdims=True) / 127).clip(1e-12).astype(np.float32)
+        step = (np.abs(weight).max(others, keepdims=True) / _TOP).clip(1e-12).astype(np.float32)
         parts = np.round(weight / step).astype(np.int8), step.ravel(), np.zeros(step.size, np.int8)
         inputs = [self.constant(part) for part in parts]
         node.input[1] = self.before(node, "DequantizeLinear", inputs, axis=axis)

@@ -100,18 +100,18 @@ def adapt(
         "scored": sorted((name, digest(own)) for name, own in tests.items()),
         "processes": accelerator.num_processes,
     }
-    with accelerator.main_process_first():
-        folder.claim(identity)
-        if source == "starter" and accelerator.is_main_process:
-            # A later Skysift may ship other weights under this name.
-            with replacing(folder.path / "base.safetensors") as copy:
-                shutil.copyfile(STARTER, copy)
     # Scored as it is trained: on crops as `detect` tiles, or on whole pictures.
     view = Settings() if recipe.augment.crops else Settings(tile="off")
     view = replace(view, threshold=0.001, multi_label=True)
     exams = {name: Exam.of(own, view) for name, own in tests.items()}
     origin = Base.of(base, source, source in CATALOGUE, folder.path)
-    return _Run(base, origin, recipe, dataset, exams, folder, accelerator, started).finish(progress)
+    with folder.claim(identity, accelerator.is_main_process):
+        if source == "starter" and accelerator.is_main_process:
+            # A later Skysift may ship other weights under this name.
+            with replacing(folder.path / "base.safetensors") as copy:
+                shutil.copyfile(STARTER, copy)
+        run = _Run(base, origin, recipe, dataset, exams, folder, accelerator, started)
+        return run.finish(progress)
 
 
 def _read_data(
@@ -258,6 +258,7 @@ class _Run:
                 log.info(
                     "There is time to score %d of %d images of %s", count, total, exam.dataset.title
                 )
+            exam.check()
             began = time.monotonic()
             marks[name] = asdict(exam.mark(self.base, network, accelerator))
             again += max(expected, time.monotonic() - began)

@@ -25,6 +25,8 @@ class Muon(torch.optim.AdamW):
 
     @torch.no_grad()
     def step(self, closure: None = None) -> None:  # type: ignore[override]
+        if getattr(self, "found_inf", 0):  # A loss scaler leaves skipping to fused optimisers.
+            return
         for group in self.param_groups:
             if group.get("orthogonal"):
                 self._step_group(group)

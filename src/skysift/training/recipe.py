@@ -50,7 +50,7 @@ class Optimiser(Table):
     batch: PositiveInt = 16
     """Pictures in one forward pass of one process."""
     accumulate: PositiveInt = 1
-    """Forward passes in one step."""
+    """Forward passes in one step, shared among the processes. Each makes at least one."""
     rate: PositiveFloat = 1e-3
     momentum: Share = 0.9
     weight_decay: NonNegativeFloat = 0.0

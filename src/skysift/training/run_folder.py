@@ -1,6 +1,8 @@
 """The folder of a training run: what it is, how far it got, and how it went."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +12,7 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from skysift.errors import UsageError
-from skysift.files import write_json, write_text
+from skysift.files import holding, write_json, write_text
 from skysift.models.checkpoint import FILE_NAME, write_tensors
 
 FORMAT_VERSION = 1
@@ -41,9 +43,18 @@ class RunFolder:
         self._state = path / "resume.safetensors"
         self._metrics = path / "metrics.jsonl"
 
-    def claim(self, identity: dict[str, Any]) -> None:
-        """Take an empty folder, or one that holds this very run. Refuse any other."""
+    @contextmanager
+    def claim(self, identity: dict[str, Any], writer: bool) -> Iterator[None]:
+        """Take an empty folder, or one that holds this very run. One process is its `writer`."""
         identity = json.loads(json.dumps({"format": FORMAT_VERSION, **identity}))
+        self._check(identity)
+        with holding(self.path) if writer else nullcontext():
+            if writer:
+                write_json(self._identity, identity)
+            yield
+
+    def _check(self, identity: dict[str, Any]) -> None:
+        others = self.path.is_file() or any(self.path.glob("[!.]*"))  # Before the writer adds any.
         if self._identity.is_file():
             earlier = json.loads(self._identity.read_text(encoding="utf-8"))
             changed = _differences(earlier, identity)
@@ -52,9 +63,8 @@ class RunFolder:
                     f"{self.path} holds a different run ({', '.join(changed)} changed): "
                     "choose another folder"
                 )
-        elif self.path.is_file() or any(self.path.glob("[!.]*")):
+        elif others:
             raise UsageError(f"{self.path} is not empty and holds no training run")
-        write_json(self._identity, identity)
 
     def save_state(self, position: Position, tensors: dict[str, Tensor]) -> None:
         """Store all that is needed to go on from here."""

@@ -1,5 +1,6 @@
 """The network that a whole-network run starts from, and the card of what it becomes."""
 
+import logging
 import math
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -25,12 +26,18 @@ _CROP_SIGHT = Sight(size=1024, tile=2112, overlap=96)
 _FITTING_PIXELS = 16_000_000  # Enough cells at stride 32 to fit the widest PConv.
 _MOST_BATCHES = 16
 
+log = logging.getLogger(__name__)
+
 
 def starting_model(recipe: Recipe, prompts: list[str]) -> Model:
     """The recipe's `model`, or else its `[network]` with seeded random weights."""
     design = recipe.network
     if recipe.model is not None:
-        return open_model(recipe.model)
+        model = open_model(recipe.model)
+        if model.card.adaptation:
+            base = model.card.adaptation["base"]["source"]
+            raise UsageError(f"{model.name} is an adaptation: train its base, {base}, instead")
+        return model
     if design.scale is None:
         raise UsageError("the recipe needs a model to start from, or network.scale")
     width = len(embed_prompts(design.text_encoder, prompts)[0])
@@ -77,6 +84,9 @@ def trained_card(card: Card, recipe: Recipe, classes: list[str]) -> Card:
     aliases = inherited | {
         word: terms for word, terms in given.items() if set(terms) <= set(classes)
     }
+    synonyms = {normalise(prompt) for prompt in recipe.text.synonyms}
+    if unused := sorted(given.keys() - aliases.keys() | synonyms - set(classes)):
+        log.warning("The recipe's words for %s fit no class of this dataset.", ", ".join(unused))
     chosen = release.model_dump(include={"licence", "threshold", "nms_iou"}, exclude_none=True)
     sight = _CROP_SIGHT if recipe.augment.crops and not card.sight.fixed else card.sight
     fits_in_one_pass = len(classes) <= recipe.text.per_picture

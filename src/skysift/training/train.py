@@ -76,9 +76,6 @@ def train(
         "validation": held_out and digest(held_out),
         "processes": accelerator.num_processes,
     }
-    with accelerator.main_process_first():
-        folder.claim(identity)
-
     network = starting_network(start, card, recipe, batches, text)
 
     def save(path: Path) -> None:
@@ -92,7 +89,8 @@ def train(
         prepare_search(pupil, network, held_out, scoring)  # Fails now, not hours into the run.
         score = partial(validate, pupil, network, held_out, scoring)
     lesson = Lesson(network, batches, text, len(dataset.samples), save, score)
-    position = Trainer(lesson, recipe, folder, accelerator).run(progress)
+    with folder.claim(identity, accelerator.is_main_process):
+        position = Trainer(lesson, recipe, folder, accelerator).run(progress)
     return Trained(folder.path, position.step, position.seconds, position.best_ap)
 
 

@@ -77,7 +77,9 @@ class Trainer:
         self.optimiser = build_optimiser(network, settings, self.half == torch.bfloat16)
         self.average = Average(network, settings.average, settings.average_ramp)
         self.text = lesson.text.to(device)
-        self.batches_per_step = settings.accumulate * accelerator.num_processes
+        # Processes share a step's passes, so that a recipe keeps its meaning on more of them.
+        self.passes = math.ceil(settings.accumulate / accelerator.num_processes)
+        self.batches_per_step = self.passes * accelerator.num_processes
         self.steps = self._step_limit()
         self.position = self._resume()
 
@@ -118,10 +120,9 @@ class Trainer:
 
     def _load(self, step: int, workers: ThreadPoolExecutor) -> list[Batch]:
         """This process's batches for a step."""
-        accumulate = self.recipe.optimiser.accumulate
-        first = step * self.batches_per_step + self.accelerator.process_index * accumulate
+        first = step * self.batches_per_step + self.accelerator.process_index * self.passes
         done = self._done(step)
-        return [self.lesson.batches.make(first + n, done, workers) for n in range(accumulate)]
+        return [self.lesson.batches.make(first + n, done, workers) for n in range(self.passes)]
 
     def _step(self, batches: list[Batch]) -> dict[str, Any]:
         settings, device, step = self.recipe.optimiser, self.accelerator.device, self.position.step

@@ -6,7 +6,7 @@ from accelerate.utils import gather_object
 from skysift.datasets.dataset import Dataset
 from skysift.evaluation.coco import score_coco
 from skysift.evaluation.score import Score
-from skysift.media.photos import read_photo
+from skysift.media.photos import as_pixels
 from skysift.models.family import Network
 from skysift.models.model import Model
 from skysift.pipeline.search import Search
@@ -35,6 +35,6 @@ def score_network(
     """COCO AP of `network`, read with `model`'s card and prompts. Processes share the pictures."""
     search = prepare_search(model, network, dataset, settings)
     own = range(accelerator.process_index, len(dataset.samples), accelerator.num_processes)
-    results = search.run_all(read_photo(dataset.samples[index].path).pixels for index in own)
+    results = search.run_all(as_pixels(dataset.samples[index].path) for index in own)
     found = dict(gather_object(list(zip(own, results, strict=True))))
     return score_coco(dataset, [found[index] for index in range(len(dataset.samples))])
