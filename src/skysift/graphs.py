@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 # Left to itself, OpenVINO computes in bfloat16 where it can, which blurs the boxes.
-_OPTIONS = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
+OPTIONS = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
 
 
 @cache
@@ -17,6 +17,6 @@ def core() -> Any:
     return openvino.Core()
 
 
-def request_for(graph: Any) -> Any:
-    """Something to call `infer` on, for a graph that `core().read_model` gave."""
-    return core().compile_model(graph, "CPU", _OPTIONS).create_infer_request()
+def compile_graph(graph: Any) -> Any:
+    """An ONNX file, or what `core().read_model` gave, made ready for this CPU."""
+    return core().compile_model(graph, "CPU", OPTIONS)

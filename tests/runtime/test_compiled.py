@@ -51,9 +51,9 @@ def test_a_crash_or_damage_never_poisons_the_cache(tmp_path, monkeypatch):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(export, "export_graph", crash)
         CompiledEngine(model).run(TILE, text)
-    assert not list(tmp_path.rglob("*.onnx"))
+    assert not list(tmp_path.rglob("*.blob"))
     expected = CompiledEngine(model).run(TILE, text)
-    (graph,) = tmp_path.rglob("*.onnx")
+    (graph,) = tmp_path.rglob("*.blob")
     for kept in (100_000, 0):
         graph.write_bytes(graph.read_bytes()[:kept])
         np.testing.assert_array_equal(CompiledEngine(model).run(TILE, text)[1], expected[1])

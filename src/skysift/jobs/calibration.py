@@ -104,7 +104,7 @@ class Calibration:
             yield np.ascontiguousarray(tile[top : top + side, left : left + side])
 
     def _search(self, model: Model, int8: bool) -> list[Detections]:
-        route = model, CompiledEngine(model, int8)
+        route = model, CompiledEngine(model, int8, keep=False)
         settings = Settings(threshold=0.001, multi_label=True)
         search = Search(self._vocabulary, lambda _: route, settings)
         return list(search.run_all(as_pixels(sample.path) for sample in self._checked.samples))

@@ -129,7 +129,9 @@ def _check_float(source: Model, made: Model, text: np.ndarray) -> int:
     shape = (sight.tile, sight.tile) if sight.fixed else (160, 224)
     rows, columns = np.indices(shape)
     tile = np.dstack([rows * 3, columns * 5, rows * columns // 16]).astype(np.uint8)[None]
-    answers = (e.run(tile, text[:3])[1] for e in (EagerEngine(network), CompiledEngine(made)))
+    answers = (
+        e.run(tile, text[:3])[1] for e in (EagerEngine(network), CompiledEngine(made, keep=False))
+    )
     # Sorted, since a transformer's queries come in the order of nearly equal scores.
     expected, scores = (np.sort(expit(logits), axis=1) for logits in answers)
     if not (error := np.abs(scores - expected).max()) < _LARGEST_SCORE_ERROR:

@@ -12,7 +12,7 @@ from safetensors.numpy import load_file
 
 from skysift.errors import UsageError
 from skysift.files import fingerprint, remembered_sha256
-from skysift.graphs import core, request_for
+from skysift.graphs import compile_graph
 from skysift.models.card import Card
 from skysift.models.model import Model
 
@@ -54,7 +54,7 @@ class Bundle(Model):
         tokenizer = Tokenizer.from_file(str(self.folder / TOKENIZER))
         tokenizer.no_padding()
         tokenizer.no_truncation()
-        return tokenizer, request_for(core().read_model(self.folder / TEXT_GRAPH))
+        return tokenizer, compile_graph(self.folder / TEXT_GRAPH).create_infer_request()
 
 
 def open_bundle(folder: Path, name: str) -> Bundle:

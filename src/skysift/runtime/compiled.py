@@ -1,30 +1,36 @@
 """Running a network's cached graph in OpenVINO, which needs neither torch nor transformers."""
 
 import logging
+import tempfile
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from skysift import __version__
-from skysift.files import cache_folder, fingerprint, replacing
-from skysift.graphs import core, request_for
+from skysift.files import fingerprint, remembered_sha256
+from skysift.graphs import compile_graph
 from skysift.models.model import Model
+from skysift.runtime.cache import cached
 from skysift.runtime.engine import Scored
 
-_GRAPH_VERSION = 3  # Raise it when a network's exported graph changes.
+_GRAPH_VERSION = 1  # Raise it when a network's exported graph changes.
 
 log = logging.getLogger(__name__)
 
 
 class CompiledEngine:
-    """One graph serves every picture size and every list of prompts."""
+    """One graph serves every picture size and every list of prompts.
 
-    def __init__(self, model: Model, int8: bool = False) -> None:
-        self._model, self._int8 = model, int8
+    Without `keep`, nothing is added to the cache: for a graph that is only being tried out.
+    """
+
+    def __init__(self, model: Model, int8: bool = False, *, keep: bool = True) -> None:
+        self._model, self._keep = model, keep
+        self._ranges = model.card.ranges if int8 else None
+        self._file = model.graphs.get("int8" if int8 else "float")
         self._request: Any = None
         self._lock = threading.Lock()
         self.name = f"openvino {'int8' if int8 else 'float32'}"
@@ -35,38 +41,25 @@ class CompiledEngine:
     def run(self, tiles: np.ndarray, text: np.ndarray) -> Scored:
         with self._lock:
             if self._request is None:
-                self._request = request_for(self._graph(text))
+                build = partial(self._build, text)
+                compiled = cached(self._key(), build) if self._keep else build()
+                self._request = compiled.create_infer_request()
             boxes, logits = self._request.infer([tiles, text], share_inputs=True).to_tuple()
         return boxes, logits
 
-    def _graph(self, text: np.ndarray) -> Any:
-        model = self._model
-        if model.graphs:
-            return core().read_model(model.graphs["int8" if self._int8 else "float"])
-        ranges = model.card.ranges if self._int8 else None
+    def _key(self) -> str:
+        if self._file:
+            return remembered_sha256(self._file)
+        made_from = self._model.checksum, self._model.card.config, self._ranges
+        return fingerprint(*made_from, __version__, _GRAPH_VERSION)
 
-        def export(path: Path) -> None:
-            log.info("Compiling %s for this computer. This happens once.", model.name)
-            from skysift.runtime.export import export_graph
+    def _build(self, text: np.ndarray) -> Any:
+        if self._file:
+            return compile_graph(self._file)
+        log.info("Compiling %s for this computer. This happens once.", self._model.name)
+        from skysift.runtime.export import export_graph
 
-            export_graph(model, text, path, ranges)
-
-        key = fingerprint(model.checksum, model.card.config, ranges, __version__, _GRAPH_VERSION)
-        return _cached(cache_folder() / "graphs" / f"{key}.onnx", export, core().read_model)
-
-
-def _cached(path: Path, write: Callable[[Path], None], read: Callable[[Path], Any]) -> Any:
-    """Read a cache file, after writing it if it is missing or damaged."""
-    if path.is_file():
-        with suppress(RuntimeError):
-            return read(path)
-    from filelock import FileLock
-
-    path.parent.mkdir(parents=True, exist_ok=True)
-    # The system drops this lock if its holder dies, and the file only ever appears whole.
-    with FileLock(path.with_suffix(".lock")):
-        with suppress(RuntimeError):
-            return read(path)  # Another process wrote it while this one waited.
-        with replacing(path) as scratch:
-            write(scratch)
-    return read(path)
+        with tempfile.TemporaryDirectory() as scratch:
+            path = Path(scratch) / "graph.onnx"
+            export_graph(self._model, text, path, self._ranges)
+            return compile_graph(path)

@@ -11,7 +11,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from skysift.graphs import core, request_for
+from skysift.graphs import compile_graph, core
 
 Ranges = Mapping[str, Any]  # By layer, its input's (lowest, highest): numbers, or one per channel.
 
@@ -26,7 +26,7 @@ def measure_ranges(graph: onnx.ModelProto, tiles: Iterable[np.ndarray], text: np
     layers = _layers(graph.graph)
     tapped = core().read_model(graph.SerializeToString())
     tapped.add_outputs(sorted({node.input[0] for _, node in layers}))
-    request = request_for(tapped)
+    request = compile_graph(tapped).create_infer_request()
     seen: dict[str, list[np.ndarray]] = {key: [] for key, _ in layers}
     for tile in tiles:
         values = request.infer([tile[None], text], share_outputs=True)
