@@ -37,7 +37,7 @@ api = APIRouter(prefix="/api/{edition}")
 
 
 def create_app(desk: Desk, model: "str | Path | Detector") -> FastAPI:
-    app = FastAPI(openapi_url=None)
+    app = FastAPI(openapi_url=None, telemetry={"auto_configure": False})
     app.state.desk, app.state.tasks, app.state.trials = desk, Tasks(), Trials(model)
     app.middleware("http")(guard)
     for kind in (SkysiftError, OSError, RequestValidationError, HTTPException):

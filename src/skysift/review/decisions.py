@@ -80,7 +80,7 @@ def apply(run: Run, sheet: Sheet, decisions: Decisions) -> np.ndarray:
     return boxes
 
 
-def decide(run: Run, box: np.void, earlier: Decisions | None, **changes: Any) -> dict[str, Any]:
+def decide(run: Run, box: np.void, earlier: Decisions | None, /, **changes: Any) -> dict[str, Any]:
     """The decision to store for a box: accepted as it is, apart from `changes`."""
     form = {"label": run.labels[box["label"]], "box": box["box"].tolist()}
     first = {**form, "score": float(box["score"]), "found": form, "job": run.job}

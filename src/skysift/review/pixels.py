@@ -73,7 +73,7 @@ class Pixels:
         left, top = (_CROP - part.shape[1]) // 2, (_CROP - part.shape[0]) // 2
         square[top : top + part.shape[0], left : left + part.shape[1]] = part
         x1, y1, x2, y2 = ((corners - np.tile(low, 2)) * zoom + [left, top] * 2).astype(int).tolist()
-        for ink, gap in (((0, 0, 0), 1), ((255, 255, 255), 0)):
+        for ink, gap in (((60, 60, 60), 3), ((255, 255, 255), 2), ((255, 255, 255), 1)):
             cv2.rectangle(square, (x1 - gap, y1 - gap), (x2 + gap, y2 + gap), ink)
         return _jpeg(square)
 

@@ -20,6 +20,7 @@ from skysift.review.run import ACCEPTED, REJECTED
 from skysift.review.state import Filter, Review
 
 _MOST_CROPS = 300  # About 5 MB, which still goes by e-mail.
+_MOST_NUMBERS = 200
 _MAP = np.array([900, 520])
 
 
@@ -42,14 +43,14 @@ def write_report(
     finds = _finds(survey, objects, in_view)
     pixels, cards = Pixels(run), {}
     by_picture = sorted(enumerate(finds[:_MOST_CROPS]), key=lambda pair: pair[1][0]["picture"])
-    for done, (rank, (box, found)) in enumerate(by_picture):
+    for done, (rank, (box, found, score)) in enumerate(by_picture):
         progress(done, len(by_picture))
         picture = int(box["picture"])
         kept = run.sources.is_file(run.sheets[run.pictures[picture].sheet].source)
         cards[rank] = {
             "crop": base64.b64encode(pixels.crop(picture, box["box"])).decode() if kept else None,
             "label": found.label if found else run.labels[box["label"]],
-            "score": None if box["state"] == ACCEPTED else float(box["score"]),
+            "score": score,
             "title": run.title(picture),
             "object": found,
         }
@@ -79,19 +80,30 @@ def write_report(
 
 def _finds(
     survey: Survey, objects: Sequence[GroundObject], in_view: np.ndarray
-) -> list[tuple[np.void, GroundObject | None]]:
-    """The best box of each object, and of each track or box that has no place. Best first."""
+) -> list[tuple[np.void, GroundObject | None, float | None]]:
+    """The best box of each object, and of each track or box that has no place. Best first.
+
+    Each comes with its object and its score, which is None if a person has accepted it.
+    """
     by_id = {found.id: found for found in objects}
     boxes, owners = survey.boxes[in_view], survey.owners[in_view]
     best = np.isin(boxes["id"], [found.detection.encode() for found in objects])
-    order = np.lexsort((-boxes["score"], ~best & (owners > 0), boxes["state"] != ACCEPTED))
+    scores = np.where(boxes["state"] == ACCEPTED, 2, boxes["score"])
+    order = np.lexsort((-scores, ~best & (owners > 0)))
     finds: dict[tuple[str, int], tuple[np.void, GroundObject | None]] = {}
     for row, owner in zip(order.tolist(), owners[order].tolist(), strict=True):
         box = boxes[row]
         if not owner or owner in by_id:
             alone = ("track", int(box["group"])) if box["group"] else ("box", row)
             finds.setdefault(("object", owner) if owner else alone, (box, by_id.get(owner)))
-    return list(finds.values())
+    confirmed = survey.confirmed()
+    rated = [
+        (box, found, None if box["state"] == ACCEPTED else float(box["score"]))
+        if found is None
+        else (box, found, None if found.id in confirmed else found.score)
+        for box, found in finds.values()
+    ]
+    return sorted(rated, key=lambda find: -2 if find[2] is None else -find[2])
 
 
 def _map(objects: Sequence[GroundObject], footprints: Sequence[dict[str, Any]]) -> dict[str, Any]:
@@ -110,10 +122,17 @@ def _map(objects: Sequence[GroundObject], footprints: Sequence[dict[str, Any]]) 
     def drawn(points: np.ndarray) -> list[list[float]]:
         return ((points - (low + high) / 2) * zoom + _MAP / 2).round(1).tolist()
 
+    # A number goes to the right of its dot, or else to the left, where that hides no other dot.
+    places, sides = np.array(drawn(dots)), [0] * len(dots)
+    for index, place in enumerate(places if len(places) <= _MOST_NUMBERS else []):
+        across, down = (np.delete(places, index, axis=0) - place).T
+        level = across[np.abs(down) < 10]
+        free = [side for side in (1, -1) if not ((level * side >= 0) & (level * side < 30)).any()]
+        sides[index] = free[0] if free else 0
     bar = max(m for power in range(-1, 8) for n in (1, 2, 5) if (m := n * 10**power) * zoom <= 160)
     return {
         "size": _MAP.tolist(),
         "rims": [" ".join(f"{x},{y}" for x, y in drawn(rim)) for rim in rims],
-        "dots": list(zip(objects, drawn(dots), strict=True)),
+        "dots": list(zip(objects, places.tolist(), sides, strict=True)),
         "bar": (f"{bar:,g} m", round(bar * zoom)),
     }

@@ -11,7 +11,8 @@ export const caption = (box) => (box.state === "accepted" ? `✓ ${box.label}` :
 /** `placed` pairs each box, best first, with its corners on the screen. */
 export function paintBoxes(context, placed, selected, [width, height]) {
   const visible = placed.filter(([, [x1, y1, x2, y2]]) => x2 > 0 && y2 > 0 && x1 < width && y1 < height);
-  for (const [box, [x1, y1, x2, y2]] of visible.toReversed()) {
+  const chosen = visible.filter(([box]) => box === selected);
+  for (const [box, [x1, y1, x2, y2]] of [...visible.toReversed(), ...chosen]) {
     const line = Math.min(x2 - x1, y2 - y1) < 18 ? 1 : 2;
     // Outside the box, so that a tiny object stays visible.
     const outline = [x1 - line / 2, y1 - line / 2, x2 - x1 + line, y2 - y1 + line];
@@ -28,8 +29,7 @@ export function paintBoxes(context, placed, selected, [width, height]) {
   }
   context.setLineDash([]);
   paintCaptions(context, visible, selected);
-  const chosen = visible.find(([box]) => box === selected);
-  if (chosen) paintGrips(context, chosen[1]);
+  for (const [, corners] of chosen) paintGrips(context, corners);
 }
 
 const inkOf = (box) => (box.state === "rejected" ? "#ff7070" : colourOf(box.label));

@@ -92,6 +92,7 @@ export const gallery = {
   undone({ id }) {
     const index = page?.boxes.findIndex((box) => box.id === id);
     if (index >= 0) move(index);
+    else if (at === 0) turn(-1); // The last decision of a page turns it.
   },
   keys: {
     arrowleft: () => move(at - 1),

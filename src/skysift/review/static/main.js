@@ -70,7 +70,7 @@ async function start() {
   Object.assign($("run-name"), { textContent: run.name, title: `Searched with ${run.models.join(", ")}` });
   $("note-lines").replaceChildren(...run.notes.map((note) => make("div", {}, note)));
   $("notes").hidden = !run.notes.length;
-  $("grouped").disabled = !run.grouped;
+  $("grouping").hidden = !run.grouped;
   $("grouped").checked = run.grouped && run.video;
   startSidebar();
   await recount();

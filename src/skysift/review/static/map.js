@@ -69,7 +69,7 @@ function draw(context) {
   const [width, height] = viewport.size;
   const dots = objects.map((found) => [found, viewport.toScreen(found.at)]);
   const seen = dots.filter(([, [x, y]]) => x > -9 && y > -9 && x < width + 9 && y < height + 9);
-  const radius = Math.min(Math.max(1.3 / metres, seen.length > 1500 ? 1.5 : 4), 7);
+  const radius = Math.min(Math.max(0.9 / metres, seen.length > 1500 ? 1.5 : 4), 7);
   const colours = new Map(state.tally.labels.map(({ name, colour }) => [name, colour]));
   for (const [found, [x, y]] of seen.reverse()) {
     context.fillStyle = colours.get(found.label) ?? "#fff";

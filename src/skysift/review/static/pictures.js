@@ -19,7 +19,7 @@ let drawing = false;
 let bare = false;
 let turn = 0;
 
-const all = () => (shown ? [...shown.boxes, ...suggestions(shown.number)] : []);
+const all = () => (shown ? [...suggestions(shown.number), ...shown.boxes] : []);
 const selected = () => visible().find((box) => box.id === selectedId);
 const placed = () => visible().map((box) => [box, viewport.toScreen(box.id === dragged?.id ? dragged.box : box.box)]);
 

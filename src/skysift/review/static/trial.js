@@ -1,7 +1,7 @@
 // Trying a prompt on the picture in view. Its boxes are only suggestions until they are kept.
 
 import { runTask } from "./api.js";
-import { $, plural, sentence, showProgress } from "./dom.js";
+import { $, make, plural, sentence, showProgress } from "./dom.js";
 import { emit, filter, on, save, state } from "./state.js";
 
 let trial = null; // The picture that was searched, and the suggestions that are left.
@@ -31,7 +31,8 @@ function render() {
   $("discard").hidden = running;
   $("discard").textContent = boxes.length ? "Discard" : "Close";
   const already = known ? `, and ${plural(known, "box")} already there` : "";
-  $("trial-text").textContent = text ?? `${plural(boxes.length, "suggestion")}${already} (${models.join("; ")})`;
+  $("trial-text").textContent = text ?? `${plural(boxes.length, "suggestion")}${already}`;
+  $("trial-text").append(make("small", { className: "quiet" }, models?.join("; ") ?? ""));
 }
 
 $("trial").onsubmit = async (event) => {
