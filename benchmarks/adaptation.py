@@ -3,6 +3,7 @@
     python benchmarks/adaptation.py visdrone OUT   # owlvit: the paper's Table 1 in small
     python benchmarks/adaptation.py nwpu OUT       # starter: classes that it never saw
     python benchmarks/adaptation.py memory         # one DroneFINE-T step at 800x1333
+    python benchmarks/adaptation.py speed MODEL... # what adapters cost in the compiled graph
 
 Name rows of `VARIANTS` after OUT to run those, such as `dronefine paper-gate` for the two forms of
 equation 11. The data is found through SKYSIFT_DATA.
@@ -14,9 +15,12 @@ import resource
 import subprocess
 import sys
 import time
+import timeit
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 from cyclopts import App
 
 import skysift
@@ -28,6 +32,7 @@ from skysift.evaluation.compare import compare
 from skysift.evaluation.score import Score
 from skysift.files import fingerprint, write_json, write_text
 from skysift.models.catalogue import open_model
+from skysift.runtime.compiled import CompiledEngine
 
 DATA = Path(os.environ.get("SKYSIFT_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
@@ -141,6 +146,17 @@ def _report(out: Path, models: dict[str, tuple[str, dict]], tests: dict[str, Dat
 
 def _row(cells: list[str]) -> str:
     return f"| {' | '.join(cells)} |"
+
+
+@app.command
+def speed(*models: str) -> None:
+    """Processor time of the network alone for 1344x768 pixels, or for its one fixed tile."""
+    for model in map(open_model, models):
+        engine, sight = CompiledEngine(model), model.card.sight
+        tile = np.zeros((1, *((sight.tile,) * 2 if sight.fixed else (768, 1344)), 3), np.uint8)
+        run = partial(engine.run, tile, model.embed(model.card.classes or ["car"]))
+        _, *seconds = timeit.repeat(run, timer=time.process_time, repeat=11, number=1)
+        print(f"{model.name}: {1000 * np.median(seconds):.0f} ms, the median of {len(seconds)}")
 
 
 @app.command

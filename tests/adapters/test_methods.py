@@ -140,8 +140,10 @@ def test_the_compiled_graph_equals_the_network_at_any_size(base_of, tmp_path, fa
     for size, prompts in zip(sizes, (["car"], [*CLASSES, "car park"]), strict=True):
         tiles = (255 * scene(1, *size)[0]).permute(0, 2, 3, 1).byte().contiguous().numpy()
         answers = (engine.run(tiles, model.embed(prompts)) for engine in (compiled, eager))
-        for found, expected in zip(*answers, strict=True):
-            np.testing.assert_allclose(found, expected, atol=2e-2, rtol=1e-3)
+        # Random weights magnify rounding, and a box magnifies it again by its stride.
+        for found, expected, error in zip(*answers, (0.25, 0.02), strict=True):
+            np.testing.assert_allclose(found, expected, atol=error, rtol=1e-3)
+            assert np.median(abs(found - expected)) < 1e-3
 
 
 @pytest.mark.parametrize("family", FAMILIES)

@@ -16,7 +16,7 @@ from safetensors.torch import load_file
 import skysift
 from skysift.cli.main import run
 from skysift.datasets.read import read_dataset
-from skysift.errors import UsageError
+from skysift.errors import InputError, UsageError
 from skysift.files import sha256
 from skysift.models.catalogue import open_model
 from skysift.training import adapt as adapting
@@ -202,6 +202,15 @@ def test_a_wrong_call_is_explained(owl, labels, tmp_path, arguments, complaint):
     with pytest.raises(UsageError, match=complaint):
         skysift.adapt(labels, tmp_path, model=owl, **arguments)
     assert not list(tmp_path.glob("*.safetensors"))
+
+
+def test_a_damaged_validation_picture_is_named_before_training(owl, labels, tmp_path):
+    val = tiny.squares(tmp_path / "val")
+    picture = val.with_name("2.png")
+    picture.write_bytes(picture.read_bytes()[:400])
+    with pytest.raises(InputError, match=r"2\.png"):
+        skysift.adapt(labels, tmp_path / "out", model=owl, val=val, steps=1)
+    assert not list(tmp_path.glob("out/*.safetensors"))
 
 
 def test_a_single_picture_is_trained_on_and_not_scored(owl, tmp_path, caplog):

@@ -21,7 +21,7 @@ from skysift.vocabulary import normalise
 _CROP_SIDES = 256, 640
 
 
-class AdaptRecipe(Recipe, frozen=True):
+class AdaptRecipe(Recipe):  # type: ignore[misc]  # mypy does not see that frozen is inherited.
     """A whole adaptation. Its `budget.minutes` covers loading and scoring too."""
 
     adapter: AdapterOptions = AdapterOptions()

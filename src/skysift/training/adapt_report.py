@@ -11,7 +11,9 @@ from accelerate import Accelerator
 from accelerate.utils import gather_object
 
 from skysift.datasets.dataset import Dataset
+from skysift.errors import InputError
 from skysift.evaluation.thresholds import fit_thresholds
+from skysift.media.photos import read_photo
 from skysift.models.family import Network
 from skysift.models.model import Model
 from skysift.pipeline.settings import Settings
@@ -84,6 +86,14 @@ class Exam:
     def first(self, count: int) -> Self:
         return replace(self, dataset=replace(self.dataset, samples=self.dataset.samples[:count]))
 
+    def check(self) -> None:
+        """Name a picture that cannot be read, before any training is spent."""
+        for sample in self.dataset.samples:
+            try:
+                read_photo(sample.path)
+            except InputError as error:
+                raise InputError(f"{sample.path}: {error}") from error
+
     def mark(self, model: Model, network: Network, accelerator: Accelerator) -> Marks:
         dataset, card = self.dataset, model.card
         present = {dataset.classes[c] for s in dataset.samples for c in s.classes[~s.crowd]}
@@ -104,6 +114,7 @@ class Exam:
 
     def pace(self, model: Model, network: Network, accelerator: Accelerator) -> float:
         """Seconds for one picture, as all processes agree."""
+        self.first(1).check()
         began = time.monotonic()
         self.first(1).mark(model, network, accelerator)
         return float(max(gather_object([time.monotonic() - began])))
