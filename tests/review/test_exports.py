@@ -80,7 +80,8 @@ def test_corrections_reach_the_objects(survey, serve):
     before = sorted(features(survey / "objects.geojson"), key=lambda row: -row["sightings"])
     van, gone, weaker = (tab.get(f"sightings/{row['detection']}")["boxes"] for row in before[:3])
     assert len(van) > 2 and len(weaker) > 1
-    tab.judge(van[-1], label="=van")
+    tab.judge(van[0], whole=True)
+    tab.judge(van[1], label="=van")
     tab.judge(gone[0], "reject", whole=True)
     tab.judge(weaker[0], "reject")
     after = features(tab.export("geojson"))

@@ -151,6 +151,9 @@ def test_the_map_asks_for_tiles_only_once_they_are_turned_on(survey, serve, open
     expect(page.locator("#sightings .card")).to_have_count(northmost["sightings"])
     press(page, "r")
     expect(page.locator("#map-count")).to_have_text(f"{len(objects) - 1} objects")
+    expect(page.locator("#count-rejected")).to_have_text(str(northmost["sightings"]))
+    press(page, "z")
+    expect(page.locator("#map-count")).to_have_text(f"{len(objects)} objects")
 
     assert not tiles
     with page.expect_event("requestfailed"):

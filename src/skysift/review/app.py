@@ -25,7 +25,7 @@ from skysift.vocabulary import Vocabulary
 if TYPE_CHECKING:
     from skysift.pipeline.detector import Detector
 
-_STATUS = {UsageError: 400, InputError: 404, Conflict: 409}
+_STATUS: dict[type, int] = {UsageError: 400, InputError: 404, Conflict: 409}
 
 
 def _edition(request: Request, edition: str) -> Edition:
@@ -91,8 +91,7 @@ def gallery(at: Open, body: requests.GalleryPage) -> Response:
 @api.post("/boxes")
 def boxes(at: Open, body: requests.Named) -> Response:
     with at.review.current():
-        found = (at.review.find(picture, id) for picture, id in body.boxes)
-        return _json(at.review.describe([box for box in found if box is not None]))
+        return _json(at.review.look_up(body.boxes))
 
 
 @api.get("/pictures/{number}")

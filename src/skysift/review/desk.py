@@ -5,8 +5,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
 from skysift.errors import UsageError
 from skysift.review.pixels import Pixels
 from skysift.review.run import Run, edition_of
@@ -45,15 +43,20 @@ class Edition:
         }
 
     def sightings(self, id: str) -> dict[str, Any]:
-        """The object that a box shows, and all its boxes, best first."""
-        survey = self.ground.survey()
-        owners = survey.owners[survey.boxes["id"] == id.encode(errors="replace")]
+        """The object that a box shows on the latest map, and its boxes as they now stand."""
+        survey, wanted = self.ground.latest, id.encode(errors="replace")
+        if survey is None or wanted not in survey.boxes["id"]:
+            survey = self.ground.survey()
+        owners = survey.owners[survey.boxes["id"] == wanted]
         if not owners.any():
             raise UsageError("that box is part of no object on the map")
-        boxes = survey.boxes[survey.owners == owners[0]]
+        with self.review.current():
+            rows = survey.boxes[survey.owners == owners[0]][["picture", "id"]].tolist()
+            boxes = self.review.look_up([(picture, id.decode()) for picture, id in rows])
+        kept = [box for box in boxes if box["state"] != "rejected"]
         return {
             "object": survey.objects[owners[0] - 1].properties(),
-            "boxes": self.review.describe(boxes[np.argsort(-boxes["score"], kind="stable")]),
+            "boxes": sorted(kept, key=lambda box: -box["score"]),
         }
 
 

@@ -62,7 +62,7 @@ class Ground:
     def __init__(self, review: Review) -> None:
         self._review, self._run = review, review.run
         self._lock = threading.Lock()
-        self._survey: Survey | None = None
+        self.latest: Survey | None = None
         self.footprints: list[dict[str, Any]] | None = None
         """Known after the first `survey`."""
 
@@ -70,11 +70,11 @@ class Ground:
         with self._lock:
             with self._review.current():
                 revision, boxes = self._review.revision, self._review.boxes
-                if self._survey and self._survey.revision == revision:
-                    return self._survey
+                if self.latest and self.latest.revision == revision:
+                    return self.latest
                 boxes = boxes[boxes["state"] != REJECTED]
-            self._survey = self._locate(Survey(revision, boxes, np.zeros(len(boxes), int)))
-            return self._survey
+            self.latest = self._locate(Survey(revision, boxes, np.zeros(len(boxes), int)))
+            return self.latest
 
     def _locate(self, survey: Survey) -> Survey:
         run = self._run
@@ -119,13 +119,17 @@ def _bounds(run: Run, boxes: np.ndarray) -> list[int]:
 
 
 def _as_corrected(run: Run, boxes: np.ndarray) -> np.ndarray:
-    """A person's word is certain, and holds for an object's undecided sightings too."""
+    """A person's word is certain, and holds for the object's other sightings too.
+
+    A new label outranks a mere acceptance, so that it neither loses the vote nor splits the object.
+    """
     boxes, accepted = boxes.copy(), boxes["state"] == ACCEPTED
     boxes["score"][accepted] = 1
-    said = np.full(boxes["group"].max(initial=0) + 1, -1)
-    said[boxes["group"][accepted]], said[0] = boxes["label"][accepted], -1
-    told = ~accepted & (said[boxes["group"]] >= 0)
-    boxes["label"][told] = said[boxes["group"][told]]
+    for speaking in (accepted, accepted & (boxes["label"] != boxes["called"])):
+        said = np.full(boxes["group"].max(initial=0) + 1, -1)
+        said[boxes["group"][speaking]], said[0] = boxes["label"][speaking], -1
+        told = ~speaking & (said[boxes["group"]] >= 0)
+        boxes["label"][told] = said[boxes["group"][told]]
     _extend_tracks(run, boxes)
     return boxes
 

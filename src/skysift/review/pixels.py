@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from functools import lru_cache
 from pathlib import Path
@@ -28,6 +28,7 @@ class Pixels:
     def __init__(self, run: Run) -> None:
         self._run = run
         self._decoded = lru_cache(maxsize=3)(self._decode)
+        self.crop = lru_cache(maxsize=1000)(self._crop)
         # A gallery asks for many crops at once, and each may decode a large photo.
         self._few = threading.Semaphore(2)
 
@@ -59,7 +60,7 @@ class Pixels:
                 size = size * working_scale(raster.resolution(), self._run.reading.resolution)
         return self._read(sheet, window, size)
 
-    def crop(self, picture: int, box: Sequence[float]) -> bytes:
+    def _crop(self, picture: int, box: tuple[float, ...]) -> bytes:
         """A square around the box, with enough of its surroundings to judge it by."""
         sheet, corners = self._sheet(picture), np.array(box)
         size = np.array([sheet.line["width"], sheet.line["height"]])

@@ -48,7 +48,9 @@ def write_report(
         picture = int(box["picture"])
         kept = run.sources.is_file(run.sheets[run.pictures[picture].sheet].source)
         cards[rank] = {
-            "crop": base64.b64encode(pixels.crop(picture, box["box"])).decode() if kept else None,
+            "crop": base64.b64encode(pixels.crop(picture, (*box["box"],))).decode()
+            if kept
+            else None,
             "label": found.label if found else run.labels[box["label"]],
             "score": score,
             "title": run.title(picture),

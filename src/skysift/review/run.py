@@ -20,6 +20,7 @@ BOX = np.dtype(
     [
         ("id", "S16"),
         ("label", "i4"),  # a place in `Run.labels`
+        ("called", "i4"),  # the label that the model gave it
         ("score", "f8"),
         ("box", "f8", 4),
         ("picture", "i4"),  # in a map, the block whose middle is nearest
@@ -135,7 +136,8 @@ class Run:
             track = found.get("track") or 0
             key = found.get("object") or ((source, track) if track else None)
             label, group = self._numbers[found["label"]], groups.setdefault(key, len(groups))
-            rows.append((found["id"], label, found["score"], found["box"], 0, track, group, OPEN))
+            own = found["id"], label, label, found["score"], found["box"]
+            rows.append((*own, 0, track, group, OPEN))
         return np.array(rows, BOX)
 
 

@@ -90,6 +90,11 @@ class Review:
         boxes = self.on_sheet(self.sheet_of(picture))
         return next(iter(boxes[boxes["id"] == id.encode(errors="replace")]), None)
 
+    def look_up(self, named: Sequence[tuple[int, str]]) -> list[dict[str, Any]]:
+        """Those of the boxes, each named by picture and id, that still exist."""
+        found = (self.find(picture, id) for picture, id in named)
+        return self.describe([box for box in found if box is not None])
+
     def labels(self, view: Filter | None = None) -> list[str]:
         """The job's labels and any other that a box carries, unless `view` hides them."""
         own, hidden = len(self.run.record["labels"]), set(view.hidden if view else ())

@@ -23,7 +23,9 @@ const load = oneAtATime(async () => {
   else say("map-message", "Placing the objects…");
   const first = !survey;
   try {
-    survey = await get("map");
+    const fresh = await get("map");
+    if (survey && fresh.revision < state.tally.revision) return; // A newer one is on its way.
+    survey = fresh;
   } catch (error) {
     [survey, objects] = [null, []];
     choose(null);
@@ -129,7 +131,7 @@ function click(point) {
 async function open(id) {
   asked = id;
   const answer = await get(`sightings/${encodeURIComponent(id)}`);
-  if (asked === id) choose(answer);
+  if (asked === id) choose(answer.boxes.length ? answer : null);
 }
 
 function choose(answer) {
@@ -163,6 +165,21 @@ function step(by) {
   open(found.detection);
 }
 
+/** The dot changes at once, since merging a large survey anew takes seconds. */
+function decide(action, label) {
+  if (!chosen) return;
+  const { boxes, object } = chosen;
+  const found = survey.objects.find(({ detection }) => detection === object.detection);
+  if (action === "accept") Object.assign(found ?? {}, { accepted: true, score: 1, label: label ?? object.label });
+  else {
+    survey.objects = survey.objects.filter((other) => other !== found);
+    choose(null);
+  }
+  survey.revision = null; // Asked for again even if saving fails.
+  refilter();
+  judge(boxes, action, { label });
+}
+
 $("chart").ondblclick = (event) => {
   const middle = ({ rim }) => [0, 1].map((axis) => rim.reduce((sum, point) => sum + point[axis], 0) / rim.length);
   const point = viewport.point(event);
@@ -177,8 +194,8 @@ on("filter", refilter);
 
 export const map = {
   show: load,
-  refresh: load,
-  decide: (action, label) => chosen && judge(chosen.boxes, action, { label }),
+  refresh: () => void load(), // Not waited for, so that the counts keep up meanwhile.
+  decide,
   viewport,
   keys: { f: fit, arrowdown: () => step(1), arrowup: () => step(-1), escape: () => choose(null) },
 };
