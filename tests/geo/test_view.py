@@ -103,7 +103,6 @@ def test_the_error_radius_holds_95_percent_of_simulated_errors(pitch):
         ({"height": None, "altitude": 530}, "--takeoff-altitude", {"takeoff_altitude": 430}),
         ({"pitch": None, "yaw": None}, "camera pitch.*camera yaw", {"pitch": -90, "yaw": 30}),
         ({"lens": None}, "focal length", {"focal": 28}),
-        ({"lens": None, "edited": True}, "cropped or turned", {"focal": 28}),
         ({"height": -3}, "not above the ground", {"height": 100}),
     ],
 )
@@ -177,3 +176,9 @@ def test_nothing_is_placed_where_the_model_has_no_heights(model):
         view_of(lat=48, **holed)
     with pytest.raises(Unplaceable, match="--takeoff"):
         view_of(terrain=holed["terrain"])
+
+
+@pytest.mark.parametrize("focal", [None, 28])
+def test_no_focal_length_makes_up_for_cropping_or_turning(focal):
+    with pytest.raises(Unplaceable, match="cropped or turned"):
+        view_of(LocateOptions(focal=focal), lens=None, edited=True)

@@ -118,7 +118,7 @@ def make_view(pose: Pose, options: LocateOptions, terrain: Terrain | None = None
         yaw, roll = options.yaw, 0.0
     elif pose.flight_yaw is not None and (options.flight_yaw or yaw is None):
         yaw, roll = pose.flight_yaw, 0.0
-    if pose.edited and lens is None:
+    if pose.edited:
         raise Unplaceable("it was cropped or turned after it was taken; use the original file")
     if height is None or pitch is None or lens is None:
         or_altitude = "" if pose.altitude is None else " or --takeoff-altitude"
