@@ -154,3 +154,11 @@ def test_a_useless_polygon_file_is_refused_before_the_job(tmp_path, text, cause)
     (tmp_path / "area.geojson").write_text(text)
     with pytest.raises(UsageError, match=cause):
         check_locate_options(LocateOptions(area=tmp_path / "area.geojson"))
+
+
+def test_polygons_on_a_site_grid_are_refused(tmp_path):
+    path, shapes = tmp_path / "area.gpkg", shapely.to_wkb([shapely.box(0, 0, 9, 9)])
+    grid = 'LOCAL_CS["site",UNIT["metre",1]]'
+    pyogrio.raw.write(path, shapes, [], [], geometry_type="Polygon", crs=grid)
+    with pytest.raises(UsageError, match="no place on the earth"):
+        check_locate_options(LocateOptions(area=path))

@@ -8,6 +8,7 @@ import numpy as np
 import pyogrio
 import shapely
 from pyproj import Transformer
+from pyproj.exceptions import ProjError
 
 from skysift.errors import UsageError
 from skysift.geo.objects import GroundObject
@@ -60,7 +61,10 @@ def mark_areas(objects: Sequence[GroundObject], areas: Areas) -> None:
 def _to_wgs84(shape: shapely.Geometry, crs: str | None, path: Path) -> shapely.Geometry:
     if crs is None:
         raise UsageError(f"{path} does not say which coordinate system it is in")
-    convert = Transformer.from_crs(crs, 4326, always_xy=True).transform
+    try:
+        convert = Transformer.from_crs(crs, 4326, always_xy=True).transform
+    except ProjError as error:
+        raise UsageError(f"{path} is in a coordinate system with no place on the earth") from error
     shape = shapely.transform(shape, lambda points: np.transpose(convert(*points.T)))
     if not (np.abs(shapely.get_coordinates(shape)) <= [180, 90]).all():
         raise UsageError(f"{path} has points that are not a longitude and then a latitude")
