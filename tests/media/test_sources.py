@@ -1,3 +1,5 @@
+import os
+
 import pytest
 
 from skysift.errors import UsageError
@@ -14,6 +16,7 @@ def touch(folder, *names):
 def test_a_card_is_searched_in_order_without_its_clutter(tmp_path):
     photos = touch(tmp_path, "a.jpeg", "B.JPG", "DCIM/100MEDIA/DJI_0001.Tif", "поле [1]/写真.PNG")
     touch(tmp_path, "._B.JPG", ".Trashes/old.jpg", "B.JPG.aux.xml", "Thumbs.db", "@eaDir/B.jpg")
+    touch(tmp_path, "#recycle/B.JPG", "lost+found/B.JPG", "PRIVATE/M4ROOT/THMBNL/C0001T01.JPG")
     assert list_sources([tmp_path]) == photos
 
 
@@ -43,3 +46,15 @@ def test_nothing_to_read_is_a_usage_error(tmp_path):
         list_sources([tmp_path])
     with pytest.raises(UsageError, match=r"no file or folder named .*gone\.jpg"):
         list_sources([tmp_path / "gone.jpg"])
+
+
+def test_a_locked_folder_inside_costs_only_itself(tmp_path, monkeypatch):
+    first, locked, last = touch(tmp_path, "a.jpg", "b/1.jpg", "c.jpg")
+
+    def scandir(folder, real=os.scandir):
+        if folder == locked.parent:
+            raise PermissionError(13, "Permission denied")
+        return real(folder)
+
+    monkeypatch.setattr(os, "scandir", scandir)
+    assert list_sources([tmp_path]) == [first, locked.parent, last]

@@ -13,8 +13,11 @@ VIDEO_SUFFIXES = frozenset(
     | {".flv", ".wmv", ".mxf", ".3gp", ".h264", ".h265", ".hevc"}
 )
 SUFFIXES = PHOTO_SUFFIXES | VIDEO_SUFFIXES
-# Thumbnail caches and waste bins that operating systems and file servers leave on a card or share.
-_SYSTEM_FOLDERS = {"__macosx", "@eadir", "$recycle.bin", "system volume information"}
+# Thumbnail caches and waste bins that cameras, systems and file servers leave on a card or share.
+_SYSTEM_FOLDERS = {
+    *("__macosx", "@eadir", "@recycle", "#recycle", "$recycle.bin", "lost+found", "thmbnl"),
+    "system volume information",
+}
 
 
 def list_sources(
@@ -23,7 +26,8 @@ def list_sources(
     """Each file once, in the order given, with folders searched in depth and sorted by name.
 
     A search passes over hidden files, files of other kinds, the folder `exclude` and the output
-    of earlier runs. A file named outright is kept, so that reading it can say what is wrong.
+    of earlier runs. A file named outright is kept, and so is a folder that cannot be listed, so
+    that reading it can say what is wrong.
     """
     given = [Path(path) for path in paths]
     visited = {exclude.resolve()} if exclude else set()
@@ -49,8 +53,9 @@ def _search(folder: Path, visited: set[Path]) -> Iterator[Path]:
     visited.add(folder.resolve())
     try:
         entries = sorted(os.scandir(folder), key=lambda entry: (entry.name.casefold(), entry.name))
-    except OSError as error:
-        raise UsageError(f"cannot list the folder {folder}: {error.strerror}") from error
+    except OSError:
+        yield folder
+        return
     if {"run.json", "detections.jsonl"} <= {entry.name for entry in entries}:
         return
     for entry in entries:
