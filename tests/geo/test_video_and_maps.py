@@ -106,8 +106,9 @@ def test_a_video_without_positions_says_why(tmp_path, frames, cues, cause):
     assert cause in note
 
 
-def test_each_crop_comes_from_the_frame_that_shows_its_object(tmp_path):
-    with av.open(tmp_path / "clip.mp4", "w") as file:
+@pytest.mark.parametrize("container", ["mp4", "avi"])
+def test_each_crop_comes_from_the_frame_that_shows_its_object(tmp_path, container):
+    with av.open(tmp_path / "clip.mp4", "w", container) as file:
         stream = file.add_stream("mpeg4", 5, width=SIZE[0], height=SIZE[1])
         for number in range(30):
             pixels = np.full((*SIZE[::-1], 3), 40 * (number % 6), np.uint8)

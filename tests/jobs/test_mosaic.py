@@ -1,3 +1,5 @@
+import sys
+
 import numpy as np
 import pytest
 import rasterio
@@ -11,6 +13,7 @@ from jobs.standin import (
     paint,
     read_output,
     write_map,
+    write_photo,
 )
 from PIL import Image
 
@@ -171,3 +174,20 @@ def test_one_damaged_tile_costs_only_its_block(tmp_path):
 def test_a_resolution_that_makes_no_sense_is_refused(tmp_path):
     path = write_map(tmp_path / "a.tif", ground(64, 64), resolution=10)
     assert "more than 32 times" in search(path, resolution=0.01)[0]["error"]
+
+
+def test_a_crop_shows_the_bands_that_were_searched(tmp_path):
+    pixels = paint(np.full((160, 300, 3), 120, np.uint8), [CAR])
+    search(write_map(tmp_path / "a.tif", pixels[..., ::-1]), bands=(3, 2, 1))
+    red, _, blue = Image.open(tmp_path / "a/crops/object-1.jpg").getpixel((60, 40))
+    assert red > 200 > 50 > blue
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_a_folder_whose_name_is_not_utf8_holds_a_map_and_its_results(tmp_path):
+    write_photo(tmp_path / "card/b.tif")
+    write_map(tmp_path / "card/a.tif", paint(np.full((160, 300, 3), 120, np.uint8), [CAR]))
+    card = (tmp_path / "card").rename(tmp_path / "Fl\udcfcge")
+    summary = detect_files(card, "car", card / "out", model=Rectangles(), formats="gpkg")
+    assert (summary.failures, summary.counts) == ({}, {"car": 2})
+    assert summary.located.objects[0].crop and (card / "out/objects.gpkg").exists()

@@ -75,7 +75,8 @@ def locate_run(
     found but none can be placed, there is no objects file: an empty one would read as "none here".
     """
     folder, options, formats = Path(folder), options or LocateOptions(), {"geojson", *formats}
-    path, directory = folder / "detections.jsonl", _directory(folder)
+    record = _read_record(folder)
+    path, directory = folder / "detections.jsonl", Path(record.get("directory", ""))
     with ExitStack() as stack:
         areas, terrain = open_inputs(options, formats, stack)
         kinds, boxes, placed_before = _index(path)
@@ -107,7 +108,8 @@ def locate_run(
         from skysift.outputs.crops import remove_old_crops, write_crops
 
         if options.crops:
-            write_crops(folder, objects, directory, kinds, partial(progress, "Saving crops"))
+            saving = partial(progress, "Saving crops")
+            write_crops(folder, objects, directory, kinds, record.get("reading", {}), saving)
         remove_old_crops(folder, objects)
 
     remarks = defaultdict(list)
@@ -132,10 +134,9 @@ def locate_run(
     return summary
 
 
-def _directory(folder: Path) -> Path:
-    """What relative sources are relative to."""
+def _read_record(folder: Path) -> dict[str, Any]:
     try:
-        return Path(json.loads((folder / "run.json").read_bytes()).get("directory", ""))
+        return json.loads((folder / "run.json").read_bytes())
     except (OSError, ValueError) as error:
         raise UsageError(
             f"{folder} is not the output of `skysift detect`: no readable run.json"

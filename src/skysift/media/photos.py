@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, TypeAlias
+from typing import IO, TYPE_CHECKING, BinaryIO, TypeAlias
 
 import numpy as np
 import simplejpeg
@@ -245,9 +245,17 @@ def open_raster(path: str | os.PathLike[str]) -> Iterator["DatasetReader"]:
     # Left alone, GDAL lists the whole folder at every open and fills in a PNG that ends early.
     with rasterio.Env(GDAL_DISABLE_READDIR_ON_OPEN="TRUE", GDAL_PNG_WHOLE_IMAGE_OPTIM="NO"):
         with _quiet():
-            dataset = rasterio.open(Path(path).absolute())
+            name = os.fsencode(Path(path).absolute())
+            try:
+                dataset = rasterio.open(Path(name.decode()))
+            except UnicodeDecodeError:  # GDAL takes only UTF-8, so Python opens the files for it.
+                dataset = rasterio.open(name.decode("latin-1"), opener=_open_as_bytes)
         with dataset:
             yield dataset
+
+
+def _open_as_bytes(name: str, mode: str = "rb") -> IO[bytes]:
+    return Path(os.fsdecode(name.encode("latin-1"))).open(mode)
 
 
 def _from_jpeg(file: BinaryIO, image: Image.Image, halve: bool) -> Photo:

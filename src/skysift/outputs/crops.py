@@ -4,7 +4,9 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
@@ -19,6 +21,7 @@ _SEEK_AFTER = 1.0  # seconds of video beyond which a jump is quicker than decodi
 _NAME = re.compile(r"object-\d+\.jpg")
 
 Crops = Iterator[tuple[GroundObject, np.ndarray]]
+_Reader = Callable[[Path, list[GroundObject]], Crops]
 
 
 def write_crops(
@@ -26,16 +29,22 @@ def write_crops(
     objects: Sequence[GroundObject],
     directory: Path,
     kinds: Mapping[str, str],
+    reading: Mapping[str, Any],
     progress: Callable[[int, int], None],
 ) -> None:
-    """Fill `folder/crops` and set each object's `crop`, reading each source once."""
+    """Fill `folder/crops` and set each object's `crop`, reading each source once.
+
+    `reading` is the job's, as `run.json` records it.
+    """
+    from_map = partial(_from_map, nodata=reading.get("nodata"), bands=reading.get("bands"))
+    readers: dict[str, _Reader] = {"photo": _from_photo, "map": from_map, "video": _from_video}
     by_source = defaultdict(list)
     for found in objects:
         by_source[found.sources[0]].append(found)
     for done, (source, shown) in enumerate(by_source.items(), 1):
         (folder / "crops").mkdir(exist_ok=True)
         with suppress(InputError):  # the position still stands without its picture
-            for found, pixels in _READERS[kinds[source]](directory / source, shown):
+            for found, pixels in readers[kinds[source]](directory / source, shown):
                 if pixels.size:
                     found.crop = f"crops/object-{found.id}.jpg"
                     (folder / found.crop).write_bytes(_encode(pixels))
@@ -75,10 +84,12 @@ def _from_photo(path: Path, objects: list[GroundObject]) -> Crops:
         yield found, pixels[_around(found.box, pixels.shape)]
 
 
-def _from_map(path: Path, objects: list[GroundObject]) -> Crops:
+def _from_map(
+    path: Path, objects: list[GroundObject], nodata: float | None, bands: Sequence[int] | None
+) -> Crops:
     from skysift.media.raster import open_map
 
-    with open_map(path) as raster:
+    with open_map(path, nodata, bands) as raster:
         stretch = raster.stretch()
         for found in sorted(objects, key=lambda found: found.box[1]):
             rows, columns = _around(found.box, raster.size[::-1])
@@ -93,15 +104,14 @@ def _from_video(path: Path, objects: list[GroundObject]) -> Crops:
 
     waiting = sorted(((found.time or 0, found) for found in objects), key=lambda pair: -pair[0])
     while waiting:
-        before = len(waiting)
+        before, jumped = len(waiting), False
         for frame in read_frames(path, start=Mark(0, waiting[-1][0])):
             while waiting and waiting[-1][0] <= frame.time:
                 _, found = waiting.pop()
                 yield found, frame.pixels[_around(found.box, frame.pixels.shape)]
-            if not waiting or waiting[-1][0] > frame.time + _SEEK_AFTER:
+            # A file that cannot be entered midway, such as an AVI, has started from its beginning.
+            jumped = len(waiting) < before if frame.number == 0 else jumped
+            if not waiting or (jumped and waiting[-1][0] > frame.time + _SEEK_AFTER):
                 break
         if len(waiting) == before:
             return
-
-
-_READERS = {"photo": _from_photo, "map": _from_map, "video": _from_video}

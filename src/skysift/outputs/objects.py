@@ -2,6 +2,7 @@
 
 import csv
 import html
+import io
 import json
 import re
 import struct
@@ -96,8 +97,10 @@ def _geopackage(path: Path, objects: Sequence[GroundObject]) -> None:
     points = np.array(
         [struct.pack("<BIdd", 1, 1, found.lon, found.lat) for found in objects], object
     )
+    # In memory, since GDAL takes only UTF-8 names and has its own errors for a full disk.
+    content = io.BytesIO()
     write(
-        str(path.absolute()),
+        content,
         points,
         columns,
         list(COLUMNS),
@@ -106,6 +109,7 @@ def _geopackage(path: Path, objects: Sequence[GroundObject]) -> None:
         geometry_type="Point",
         crs="EPSG:4326",
     )
+    path.write_bytes(content.getbuffer())
 
 
 _WRITERS: dict[str, Callable[[Path, Sequence[GroundObject]], None]] = {
