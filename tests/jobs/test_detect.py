@@ -79,13 +79,16 @@ def test_sources_of_one_name_are_drawn_apart_even_in_a_later_run(tmp_path):
     assert tops["x.jpg"] == 20
 
 
-def test_formats_are_written_and_kept_up_to_date(tmp_path, command):
+def test_labels_are_written_only_when_asked_for(tmp_path, command, caplog):
     write_photo(tmp_path / "card/a.png")
     words = tmp_path / "card", "--find", "car", "--out", tmp_path / "out"
     assert command(*words, "--format", "coco,yolo", "--format", "visdrone") == 0
     assert (tmp_path / "out/visdrone/a.txt").read_text().startswith("10,20,30,16,")
+    (tmp_path / "out/yolo/labels/a.txt").write_text("corrected")
     write_photo(tmp_path / "card/b.png")
-    assert command(*words) == 0
+    assert command(*words, "--format", "coco") == 0
+    assert (tmp_path / "out/yolo/labels/a.txt").read_text() == "corrected"
+    assert "--format yolo" in caplog.text and "--format coco" not in caplog.text
     assert len(json.loads((tmp_path / "out/coco.json").read_text())["annotations"]) == 2
 
 
@@ -126,3 +129,29 @@ def test_a_warm_run_on_one_photo_imports_nothing_heavy(tmp_path):
     assert len(read_output(tmp_path / "out")) == 1
     heavy = {"torch", "transformers", "av", "rasterio", "scipy", "pyproj", "ray", "pydantic"}
     assert not heavy.intersection(done.stdout.decode().split())
+
+
+@pytest.mark.parametrize("record", [None, '{"epochs": 3}'])
+def test_another_tools_detections_do_not_make_a_folder_ours_to_clear(tmp_path, record):
+    photo, out = write_photo(tmp_path / "a.png"), tmp_path / "project"
+    mine = write_photo(out / "crops/wheat.png")
+    (out / "detections.jsonl").write_text('{"image": 1}\n')
+    if record:
+        (out / "run.json").write_text(record)
+    with pytest.raises(UsageError, match="not from a detect job"):
+        skysift.detect_files(photo, "car", out, model=Rectangles(), overwrite=True)
+    assert mine.exists()
+
+
+def test_overwriting_that_was_cut_short_can_be_done_again(tmp_path):
+    photo, out = write_photo(tmp_path / "a.png"), tmp_path / "out"
+    skysift.detect_files(photo, "car", out, model=Rectangles(), draw=True)
+    (out / "detections.jsonl").unlink()
+    skysift.detect_files(photo, "person", out, model=Rectangles(), overwrite=True)
+    assert not (out / "drawn").exists()
+
+
+def test_an_output_that_cannot_be_written_is_a_wrong_call(tmp_path, command, capsys):
+    photo = write_photo(tmp_path / "a.png")
+    assert command(photo, "--find", "car", "--out", photo / "out") == 2
+    assert f"cannot write to {photo / 'out'}" in capsys.readouterr().err

@@ -129,3 +129,41 @@ def test_two_jobs_cannot_write_one_folder_at_once(tmp_path):
             detect_files(photo, "car", out, model=Rectangles(), overwrite=True)
 
     assert detect_files(photo, "car", out, model=Rectangles(second)).counts == {"car": 1}
+
+
+def test_a_job_goes_on_from_another_directory_and_after_a_move(tmp_path, monkeypatch):
+    home = tmp_path / "flight"
+    write_photo(home / "card/a.png")
+    write_clip(home / "card/b.mp4", traffic(12))
+    write_map(home / "card/c.tif", paint(np.full((99, 99, 3), 120, np.uint8), [(9, 9, 50, 30)]))
+    monkeypatch.chdir(home)
+    detect_files("card", "car", "out", model=Rectangles())
+    whole, log = read_output("out"), home / "out/detections.jsonl"
+    log.write_bytes(b"".join(log.read_bytes().splitlines(keepends=True)[:5]))
+
+    monkeypatch.chdir(tmp_path)
+    added = write_photo(home / "card/d.png")
+    summary = detect_files("flight/card", "car", "flight/out", model=Rectangles(), draw=True)
+    *earlier, new = read_output("flight/out")
+    assert (earlier, new["source"], summary.failures) == (whole, "card/d.png", {})
+    assert len(list(home.glob("out/drawn/*"))) == 4
+
+    monkeypatch.chdir(home)
+    idle = Rectangles()
+    detect_files(added.parent, "car", "out", model=idle)
+    monkeypatch.chdir(home.rename(tmp_path / "moved"))
+    detect_files("card", "car", "out", model=idle)
+    assert (idle.calls, read_output("out")) == (0, [*whole, new])
+
+
+def test_blocks_of_another_grid_are_not_taken_for_done(tmp_path, monkeypatch):
+    def interrupt(calls):
+        if calls == 6:
+            raise KeyboardInterrupt
+
+    make_map(tmp_path)
+    with pytest.raises(KeyboardInterrupt):
+        detect_files(tmp_path / "map.tif", "car", tmp_path / "out", model=Rectangles(interrupt))
+    monkeypatch.setattr("skysift.pipeline.blocks._SIDE", 4096)  # As a later version might.
+    summary = detect_files(tmp_path / "map.tif", "car", tmp_path / "out", model=Rectangles())
+    assert summary.counts == {"car": 130}

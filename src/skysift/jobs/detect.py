@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from skysift.errors import UsageError
-from skysift.jobs.folder import DRAWN, JOURNAL, LOG, claim
+from skysift.jobs.folder import DRAWN, JOURNAL, LOG, Earlier, claim
 from skysift.jobs.lines import Line, Log, encode, read_lines
 from skysift.jobs.locate import FORMATS as MAP_FORMATS
 from skysift.jobs.locate import LocateOptions, check_locate_options, locate_run
@@ -78,7 +78,7 @@ def detect_files(
             with suppress(KeyboardInterrupt):  # The usual way to end a stream.
                 _write(out / LOG, _reported(lines, "Watching", None, progress))
         else:
-            tasks = plan_tasks(out, stamps, earlier, search, reading, draw=draw)
+            tasks = plan_tasks(out, earlier, search, reading, draw=draw)
             if earlier.finished or earlier.begun:
                 log.info("Going on: %d of %d sources are done.", len(earlier.finished), len(stamps))
             pieces = pieces_of(tasks, spread=bool(ray))
@@ -96,7 +96,7 @@ def detect_files(
             with suppress(OSError):  # It stays while a map is unfinished.
                 (out / JOURNAL).rmdir()
             if draw:
-                _draw_missing(out, earlier.sources, labels, reading, progress)
+                _draw_missing(out, earlier, labels, reading, progress)
         located = locate_run(out, locate, map_formats, progress)
         _convert(out, label_formats)
         return summarise(out, read_lines(out / LOG), labels, located)
@@ -167,23 +167,26 @@ def _write(path: Path, lines: Generator[Line]) -> None:
 
 
 def _draw_missing(
-    out: Path, names: Sequence[str], labels: Sequence[str], reading: ReadOptions, progress: Progress
+    out: Path, earlier: Earlier, labels: Sequence[str], reading: ReadOptions, progress: Progress
 ) -> None:
     """Videos, maps, and the photos that were not drawn as they were searched."""
-    missing = {name: path for name, path in drawn_paths(out, names).items() if not path.exists()}
+    paths = drawn_paths(out, earlier.sources)
+    missing = {name: path for name, path in paths.items() if not path.exists()}
     if missing:
         from skysift.jobs.drawing import draw_source
 
         written = Log(out / LOG)
         for done, (name, path) in enumerate(missing.items()):
             progress("Drawing", done, len(missing))
-            draw_source(path, written.results(name), labels, reading)
+            draw_source(earlier.directory / name, path, written.results(name), labels, reading)
 
 
 def _convert(out: Path, formats: list[Any]) -> None:
-    """Those from an earlier run are written again too, so that no two files disagree."""
-    present: list[Any] = [name for name, file in _LABEL_FORMATS.items() if (out / file).exists()]
-    for name in sorted({*formats, *present}):
+    """Labels that were not asked for stay as they are, since they may have been corrected."""
+    for name, file in _LABEL_FORMATS.items():
+        if name not in formats and (out / file).exists():
+            log.warning("%s is left as it was: --format %s writes it afresh.", out / file, name)
+    for name in formats:
         from skysift.outputs.convert import convert_output
 
         convert_output(out, name)

@@ -24,13 +24,13 @@ log = logging.getLogger(__name__)
 
 
 def draw_source(
-    target: Path, lines: Iterator[Line], labels: Sequence[str], options: ReadOptions
+    path: Path, target: Path, lines: Iterator[Line], labels: Sequence[str], options: ReadOptions
 ) -> None:
-    """Save the source of these lines, with its boxes, as `target`."""
+    """Save the source at `path`, with the boxes of its lines, as `target`."""
     first = next(lines, None)
     if first is None:
         return
-    path, lines = Path(first["source"]), chain([first], lines)
+    lines = chain([first], lines)
     try:
         if "frame" in first:
             _draw_video(path, target, lines, labels, options.stride)

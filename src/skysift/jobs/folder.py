@@ -2,8 +2,8 @@
 
 import json
 import shutil
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -26,8 +26,10 @@ _OUTPUTS = (
 class Earlier:
     """What earlier runs of the same job have done."""
 
-    sources: list[str] = field(default_factory=list)
-    """All sources of the job, those of earlier runs first."""
+    directory: Path
+    """What relative names are relative to."""
+    sources: dict[str, Any]
+    """All sources of the job with their stamps, those of earlier runs first."""
     finished: set[str] = field(default_factory=set)
     begun: dict[str, Line] = field(default_factory=dict)
     """For each video or stream that is to go on, the line of its latest frame."""
@@ -44,17 +46,23 @@ def claim(
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"the output {folder} is a file, not a folder")
     _check_inputs_are_elsewhere(folder, sources)
-    with holding(folder):
-        if overwrite and (folder / LOG).exists():
-            _clear(folder)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(holding(folder))
+        except OSError as error:
+            raise UsageError(f"cannot write to {folder}: {error.strerror}") from error
         job = json.loads(json.dumps({"format_version": FORMAT_VERSION, **job}))
-        stamps = _recorded_sources(folder, job)
-        earlier = _take_stock(folder, stamps, sources)
+        recorded = _read_record(folder)
+        if recorded and (overwrite or _can_replace(folder, recorded, job)):
+            _clear(folder, _OUTPUTS if overwrite else [JOURNAL])
+            recorded = {}
+        stamps = recorded.get("sources", {})
+        directory, sources = _as_recorded(sources, stamps, Path(recorded.get("directory", "")))
+        earlier = _take_stock(folder, directory, stamps, sources)
         if (folder / LOG).exists():  # First, so that old lines never stand beside new stamps.
             _tidy(folder, earlier)
-        now = {name: sources[name] for name in earlier.sources}
-        record = {**job, "skysift": __version__, "directory": str(Path.cwd()), "sources": now}
-        write_json(folder / "run.json", record)
+        where = {"directory": str(directory), "sources": earlier.sources}
+        write_json(folder / "run.json", {**job, "skysift": __version__, **where})
         yield earlier
 
 
@@ -65,8 +73,8 @@ def _check_inputs_are_elsewhere(folder: Path, sources: Mapping[str, Any]) -> Non
             raise UsageError(f"{name} lies where the job writes its results: choose another output")
 
 
-def _clear(folder: Path) -> None:
-    for path in (folder / name for name in _OUTPUTS):
+def _clear(folder: Path, names: Iterable[str]) -> None:
+    for path in (folder / name for name in names):
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
         else:
@@ -84,26 +92,53 @@ def _foreign(folder: Path, name: str) -> UsageError:
     return UsageError(f"{folder / name} is not from a detect job: choose another output folder")
 
 
-def _recorded_sources(folder: Path, job: dict[str, Any]) -> dict[str, Any]:
-    """The sources of the job that is in `folder`, which must be this one."""
+def _read_record(folder: Path) -> dict[str, Any]:
+    """The folder's `run.json`, if it has one. Only that shows the other files to be a job's."""
     if not (folder / "run.json").exists():
         if found := [name for name in _OUTPUTS if (folder / name).exists()]:
             raise _foreign(folder, found[0])
         return {}
     try:
         recorded = json.loads((folder / "run.json").read_bytes())
-        stamps = dict(recorded["sources"])
+        _, recorded["sources"] = recorded["format_version"], dict(recorded["sources"])
     except (ValueError, TypeError, KeyError):
         raise _foreign(folder, "run.json") from None
-    if changed := [key for key in job if recorded.get(key) != job[key]]:
-        if (folder / DRAWN).exists() or any("error" not in row for row in read_lines(folder / LOG)):
-            raise _taken(folder, f"its run.json has other {' and '.join(changed)}")
-        shutil.rmtree(folder / JOURNAL, ignore_errors=True)  # It failed before its first result.
-        return {}
-    return stamps
+    return recorded
 
 
-def _take_stock(folder: Path, stamps: dict[str, Any], sources: Mapping[str, Any]) -> Earlier:
+def _can_replace(folder: Path, recorded: dict[str, Any], job: dict[str, Any]) -> bool:
+    """Whether `folder` holds another job that never gave a result. One that did is refused."""
+    changed = [key for key in job if recorded.get(key) != job[key]]
+    if changed and (
+        (folder / DRAWN).exists() or any("error" not in row for row in read_lines(folder / LOG))
+    ):
+        raise _taken(folder, f"its run.json has other {' and '.join(changed)}")
+    return bool(changed)
+
+
+def _as_recorded(
+    sources: Mapping[str, Any], stamps: Mapping[str, Any], directory: Path
+) -> tuple[Path, Mapping[str, Any]]:
+    """The sources under the names that earlier runs gave them, and where those start from."""
+    if stamps.keys() <= sources.keys():  # Also where the sources have moved with the output.
+        return Path.cwd(), sources
+    known = {(directory / name).resolve(): name for name in stamps}
+    names = {name: known.get(Path(name).resolve()) for name in sources}
+    if all(Path(name).is_absolute() for name in names.values() if name):
+        directory = Path.cwd()
+
+    def new(name: str) -> str:
+        if directory == Path.cwd() or Path(name).is_absolute():
+            return name
+        path = Path(name).absolute()
+        return str(path.relative_to(directory) if path.is_relative_to(directory) else path)
+
+    return directory, {names[name] or new(name): stamp for name, stamp in sources.items()}
+
+
+def _take_stock(
+    folder: Path, directory: Path, stamps: dict[str, Any], sources: Mapping[str, Any]
+) -> Earlier:
     latest: dict[str, Line] = {}
     failed = set()
     for line in read_lines(folder / LOG):
@@ -111,7 +146,8 @@ def _take_stock(folder: Path, stamps: dict[str, Any], sources: Mapping[str, Any]
             failed.add(line["source"])
         else:
             latest[line["source"]] = {**line, "detections": []}
-    earlier = Earlier([name for name in {**stamps, **sources} if name in sources])
+    in_order = {name: sources[name] for name in {**stamps, **sources} if name in sources}
+    earlier = Earlier(directory, in_order)
     for name, line in latest.items():
         if name not in sources:
             raise _taken(folder, f"it has results for {name}, which is not among these sources")

@@ -10,7 +10,7 @@ import numpy as np
 
 from skysift.detections import Detections
 from skysift.errors import InputError
-from skysift.files import replacing
+from skysift.files import fingerprint, replacing
 from skysift.jobs.lines import Line, encode, error_line, read_lines, result_line
 from skysift.jobs.reading import ReadOptions
 from skysift.jobs.work import Piece, Step, Task, ready
@@ -23,15 +23,23 @@ _BLOCKS_IN_A_PIECE = 8
 
 
 class MapTask(Task):
-    """Each block's own boxes are kept in `journal` until the map is done.
+    """Each block's own boxes are kept in a file in `journals` until the map is done.
 
     A line of the output waits for the block's neighbours, so the output alone cannot say where to
     go on. After an interruption the journal is stitched again, which takes no model.
     """
 
-    def __init__(self, name: str, search: Search, options: ReadOptions, journal: Path) -> None:
-        super().__init__(name)
-        self._search, self._options, self._journal = search, options, journal
+    def __init__(
+        self,
+        name: str,
+        path: Path,
+        stamp: object,
+        search: Search,
+        options: ReadOptions,
+        journals: Path,
+    ) -> None:
+        super().__init__(name, path)
+        self._search, self._options = search, options
         settings = search.settings
         # A tile or a size is in the map's own pixels, and already says how much to zoom.
         as_it_is = not options.resolution and (settings.size or isinstance(settings.tile, int))
@@ -39,9 +47,11 @@ class MapTask(Task):
             scale = working_scale(None if as_it_is else raster.resolution(), options.resolution)
             self._grid = Grid.plan(raster.size, scale, raster.rows_at_once())
             self._striped = raster.striped
+        # Blocks go by number, which means nothing in the grid of another version.
+        self._journal = journals / f"{fingerprint(name, stamp, self._grid)}.jsonl"
         # The last block is always searched, since a task has to give a line.
         self._done = 0
-        for line in read_lines(journal):
+        for line in read_lines(self._journal):
             if line["block"] == self._done < len(self._grid) - 1 and "unread" not in line:
                 self._done += 1
         self.to_do = len(self._grid) - self._done

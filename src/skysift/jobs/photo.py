@@ -13,8 +13,8 @@ from skysift.pipeline.search import Search
 class PhotoTask(Task):
     """`drawn` is where to save it with its boxes while its pixels are at hand."""
 
-    def __init__(self, name: str, drawn: Path | None) -> None:
-        super().__init__(name)
+    def __init__(self, name: str, path: Path, drawn: Path | None) -> None:
+        super().__init__(name, path)
         self._drawn = drawn
 
     def pieces(self, *, spread: bool) -> Iterable[Piece]:

@@ -2,7 +2,7 @@
 
 import os
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -46,7 +46,6 @@ def drawn_paths(out: Path, names: Iterable[str]) -> dict[str, Path]:
 
 def plan_tasks(
     out: Path,
-    stamps: Mapping[str, Any],
     earlier: Earlier,
     search: Search,
     options: ReadOptions,
@@ -58,23 +57,24 @@ def plan_tasks(
 
     def plan(name: str) -> Task:
         drawn[name].unlink(missing_ok=True)  # It would show results that are about to change.
+        path = earlier.directory / name
         if _is_video(name):
             from skysift.jobs.video import VideoTask
 
             latest = earlier.begun.get(name)
             lines = written.results(name) if written and latest else ()
-            return VideoTask(name, search.vocabulary.labels, options.stride, lines, latest)
-        if Path(name).suffix.lower() in (".tif", ".tiff"):
+            return VideoTask(name, path, search.vocabulary.labels, options.stride, lines, latest)
+        if path.suffix.lower() in (".tif", ".tiff"):
             from skysift.jobs.mosaic import MapTask
             from skysift.media.raster import is_map
 
-            if is_map(name):
-                journal = out / JOURNAL / f"{fingerprint(name, stamps[name])}.jsonl"
+            if is_map(path):
+                stamp = earlier.sources[name]
                 try:
-                    return MapTask(name, search, options, journal)
+                    return MapTask(name, path, stamp, search, options, out / JOURNAL)
                 except InputError as error:
-                    return Unreadable(name, error)
-        return PhotoTask(name, drawn[name] if draw else None)
+                    return Unreadable(name, path, error)
+        return PhotoTask(name, path, drawn[name] if draw else None)
 
     return [plan(name) for name in earlier.sources if name not in earlier.finished]
 

@@ -28,12 +28,13 @@ class VideoTask(Task):
     def __init__(
         self,
         name: str,
+        path: Path,
         labels: Sequence[str],
         stride: int,
         earlier: Iterable[Line] = (),
         latest: Line | None = None,
     ) -> None:
-        super().__init__(name)
+        super().__init__(name, path)
         self._labels, self._stride, self._earlier = labels, stride, earlier
         self._after = Mark(latest["frame"], latest["time"]) if latest else None
         self._done = latest["frame"] if latest else -1

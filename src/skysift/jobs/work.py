@@ -27,8 +27,8 @@ class Task:
     to_do = 1
     """About how many raw lines are to come."""
 
-    def __init__(self, name: str) -> None:
-        self.name, self.path = name, Path(name).absolute()
+    def __init__(self, name: str, path: Path) -> None:
+        self.name, self.path = name, path
 
     def pieces(self, *, spread: bool) -> Iterable[Piece]:
         """With `spread`, pieces that are short enough to share among machines."""
@@ -39,8 +39,8 @@ class Task:
 
 
 class Unreadable(Task):
-    def __init__(self, name: str, cause: InputError) -> None:
-        super().__init__(name)
+    def __init__(self, name: str, path: Path, cause: InputError) -> None:
+        super().__init__(name, path)
         self._line = error_line(name, cause)
 
     def pieces(self, *, spread: bool) -> Iterable[Piece]:
@@ -73,7 +73,7 @@ def pieces_of(tasks: Iterable[Task], *, spread: bool) -> Iterator[tuple[str, Pie
         try:
             yield from ((task.name, piece) for piece in task.pieces(spread=spread))
         except InputError as error:
-            yield from pieces_of([Unreadable(task.name, error)], spread=spread)
+            yield from pieces_of([Unreadable(task.name, task.path, error)], spread=spread)
 
 
 def ready(line: Line) -> Step:
