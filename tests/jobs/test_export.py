@@ -1,5 +1,6 @@
 import json
 import re
+import shutil
 import subprocess
 import sys
 from importlib import metadata
@@ -154,3 +155,16 @@ main()
     command += ["--model", bundled, "--out", tmp_path, "--threshold", "0.001"]
     subprocess.run([sys.executable, "-c", script, *command], check=True)
     assert (tmp_path / "objects.geojson").is_file()
+
+
+@pytest.mark.parametrize(("method", "takes_new_prompts"), [("dronefine", True), ("coop", False)])
+def test_an_adapted_model_is_exported_whole(method, takes_new_prompts, tmp_path):
+    labels = tiny.squares(tmp_path / "data", side=bases.SIDE)
+    base, adapted = bases.owl(tmp_path / "base"), tmp_path / "adapted"
+    skysift.adapt(labels, adapted, model=base, method=method, steps=2, score=False)
+    made = skysift.export(adapted, tmp_path / "out", prompts="boat")
+    assert made.takes_new_prompts == takes_new_prompts
+    expected = skysift.load(adapted, device="cpu").detect(TILE[0], "boat, red thing", threshold=0)
+    shutil.rmtree(base)
+    found = skysift.load(made.folder).detect(TILE[0], "boat, red thing", threshold=0)
+    np.testing.assert_allclose(found.scores, expected.scores, atol=1e-4)

@@ -46,7 +46,7 @@ def progress(title: str) -> Iterator[Callable[[int, int | None], None]]:
 def stages() -> Iterator[Callable[[str, int, int | None], None]]:
     """A bar for each stage, in the place of the last one's."""
     with ExitStack() as stack:
-        bars = {}
+        bars: dict[str, Callable[[int, int | None], None]] = {}
 
         def report(stage: str, done: int, total: int | None) -> None:
             if stage not in bars:

@@ -90,7 +90,7 @@ def _geopackage(path: Path, objects: Sequence[GroundObject]) -> None:
     from pyogrio.raw import write
 
     rows = [_flat(found) for found in objects]
-    columns = [
+    columns: list[np.ndarray] = [
         np.array([row[name] for row in rows], object if kind in (str, tuple) else kind)
         for name, kind in COLUMNS.items()
     ]

@@ -37,7 +37,7 @@ class Query:
         holds = np.array([[term in group for term in terms] for group in wanted])
 
         # Labels compete for an object unless they share a prompt, as "car" and "vehicle" do.
-        asked = holds.any(1)
+        asked = np.array([bool(group) for group in wanted])
         self.rivals = (holds @ holds.T.astype(np.float32) == 0) & asked & asked[:, None]
         if multi_label:
             self.rivals[:-1, :-1] = False

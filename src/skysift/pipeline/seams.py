@@ -22,7 +22,7 @@ class Sightings(NamedTuple):
     cut: np.ndarray  # Whether the box ends at a seam.
 
     def take(self, rows: np.ndarray) -> Self:
-        return self._make(column[rows] for column in self)
+        return type(self)(*(column[rows] for column in self))
 
     @classmethod
     def join(cls, parts: list[Self]) -> Self:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import (
     BaseModel,
+    ConfigDict,
     Field,
     NonNegativeFloat,
     NonNegativeInt,
@@ -21,8 +22,10 @@ SHIPPED = Path(__file__).with_name("recipes")
 Share = Annotated[float, Field(ge=0, le=1)]
 
 
-class Table(BaseModel, extra="forbid", frozen=True, allow_inf_nan=False):
+class Table(BaseModel):
     """A table of a recipe. A key that it does not have is an error."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class Design(Table):

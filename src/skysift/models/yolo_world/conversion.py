@@ -93,7 +93,7 @@ def _input_of(layer: nn.Module, network: YoloWorld, batch: tuple[Tensor, Tensor]
 
 def _patches(x: Tensor, kernel: int | tuple[int, ...], stride: int) -> Tensor:
     """One row for each place of a kernel, ordered as a convolution's weights are."""
-    return F.unfold(x, kernel, stride=stride).transpose(1, 2).flatten(0, 1)  # type: ignore[arg-type]
+    return F.unfold(x, kernel, stride=stride).transpose(1, 2).flatten(0, 1)
 
 
 def _moments(parts: Iterable[Tensor]) -> tuple[Tensor, Tensor]:

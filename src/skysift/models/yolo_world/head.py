@@ -62,7 +62,7 @@ class Head(nn.Module):
                 regions = regions.float()
             mean, variance = self._statistics(regions, weight)
             gain = self.norm.weight * torch.rsqrt(variance + self.norm.eps)
-            shift = self.norm.bias + gain * (self.embed.bias - mean)
+            shift = self.norm.bias + gain * (self.embed.get_parameter("bias") - mean)
             text = text * self.logit_scale.exp()
             matrix = text @ (gain[:, None] * weight)
             offset = text @ shift + self.bias
@@ -77,7 +77,7 @@ class Head(nn.Module):
         cells = regions.flatten(0, 1)
         count, centre = len(cells), cells.mean(0)
         cells = cells - centre
-        mean = weight @ centre + self.embed.bias
+        mean = weight @ centre + self.embed.get_parameter("bias")
         variance = (weight @ (cells.T @ cells / count) * weight).sum(1)
         with torch.no_grad():
             assert norm.momentum is not None

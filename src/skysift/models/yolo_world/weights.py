@@ -76,10 +76,9 @@ def convert(source: Path, target: Path) -> None:
         stored = {}
 
     expected = build_network(card).state_dict()
-    weights["bins"] = expected["bins"]
+    constants = (name for name in expected if name.endswith(("bins", "num_batches_tracked")))
+    weights |= {name: expected[name] for name in constants}
     for name in expected.keys() | weights.keys():
-        if name.endswith("num_batches_tracked"):
-            weights[name] = expected.get(name, weights.get(name))
         if name not in weights or name not in expected:
             raise UsageError(
                 f"{source} is not YOLO-World v2: it {'lacks' if name in expected else 'has'} "
