@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from jobs.standin import Rectangles, paint, read_output, traffic, write_clip, write_map, write_photo
 
-from skysift import ReadOptions, Settings, detect_files
+from skysift import ReadOptions, Settings, detect_files, locate_run
 from skysift.errors import UsageError
 
 KILLED = """
@@ -167,3 +167,13 @@ def test_blocks_of_another_grid_are_not_taken_for_done(tmp_path, monkeypatch):
     monkeypatch.setattr("skysift.pipeline.blocks._SIDE", 4096)  # As a later version might.
     summary = detect_files(tmp_path / "map.tif", "car", tmp_path / "out", model=Rectangles())
     assert summary.counts == {"car": 130}
+
+
+def test_positions_are_not_rewritten_under_a_running_job(tmp_path):
+    photo, out = write_photo(tmp_path / "a.png"), tmp_path / "out"
+
+    def meddle(calls):
+        with pytest.raises(UsageError, match="right now"):
+            locate_run(out)
+
+    assert detect_files(photo, "car", out, model=Rectangles(meddle)).counts == {"car": 1}

@@ -13,7 +13,7 @@ from skysift.errors import UsageError
 from skysift.jobs.folder import DRAWN, JOURNAL, LOG, Earlier, claim
 from skysift.jobs.lines import Line, Log, encode, read_lines
 from skysift.jobs.locate import FORMATS as MAP_FORMATS
-from skysift.jobs.locate import LocateOptions, check_locate_options, locate_run
+from skysift.jobs.locate import LocateOptions, check_locate_options, locate_held
 from skysift.jobs.plan import Source, drawn_paths, find_sources, plan_tasks
 from skysift.jobs.reading import ReadOptions
 from skysift.jobs.summary import Summary, summarise
@@ -97,7 +97,7 @@ def detect_files(
                 (out / JOURNAL).rmdir()
             if draw:
                 _draw_missing(out, earlier, labels, reading, progress)
-        located = locate_run(out, locate, map_formats, progress)
+        located = locate_held(out, locate, map_formats, progress)
         _convert(out, label_formats)
         return summarise(out, read_lines(out / LOG), labels, located)
 

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from skysift.errors import InputError, UsageError
-from skysift.files import replacing, write_json
+from skysift.files import holding, replacing, write_json
 from skysift.geo.earth import to_lat_lon
 from skysift.geo.objects import GroundObject
 from skysift.geo.options import FORMATS, LocateOptions
@@ -74,8 +74,20 @@ def locate_run(
     It can be run again, with other options, and replaces all that it wrote before. If things were
     found but none can be placed, there is no objects file: an empty one would read as "none here".
     """
-    folder, options, formats = Path(folder), options or LocateOptions(), {"geojson", *formats}
-    record = _read_record(folder)
+    folder = Path(folder)
+    _read_record(folder)  # Before the lock, which would make the folder.
+    with holding(folder):  # A running job would go on adding lines to the file that this replaces.
+        return locate_held(folder, options or LocateOptions(), formats, progress)
+
+
+def locate_held(
+    folder: Path,
+    options: LocateOptions,
+    formats: Iterable[str],
+    progress: Callable[[str, int, int], None],
+) -> LocateSummary:
+    """`locate_run` for a caller that holds the folder already."""
+    record, formats = _read_record(folder), {"geojson", *formats}
     path, directory = folder / "detections.jsonl", Path(record.get("directory", ""))
     with ExitStack() as stack:
         areas, terrain = open_inputs(options, formats, stack)
