@@ -173,6 +173,7 @@ def test_a_second_pass_changes_nothing_and_a_different_one_leaves_nothing_stale(
     summary = locate_run(folder, LocateOptions(pitch=30))
     assert (summary.located, summary.unlocated, remarked(summary, "horizon")) == (0, 34, [1, 2])
     assert {path.name for path in contents(folder)} == {
+        ".lock",
         "run.json",
         "detections.jsonl",
         "poses.json",
