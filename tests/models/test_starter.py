@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+import tiny
 from PIL import Image
 from pyproj import Geod
 
@@ -9,6 +10,7 @@ import skysift
 from skysift.boxes import iou
 from skysift.cli.main import run
 from skysift.models.catalogue import STARTER
+from skysift.training.adapt_recipe import changed, read_adapt_recipe
 
 
 @pytest.fixture(scope="module")
@@ -49,3 +51,14 @@ def test_the_demo_needs_no_download_and_says_that_it_is_synthetic(tmp_path, caps
     again = skysift.run_demo(tmp_path)
     assert len(again.errors) == again.cars and again.errors.max() < 0.3
     assert run(["demo", "--out", str(tmp_path / "results")]) == 2  # Not a demo's own folder.
+
+
+def test_an_adaptation_outlasts_a_release_with_other_weights(tmp_path, monkeypatch):
+    labels = tiny.squares(tmp_path / "data")
+    names = {"text": {"prompts": {"red thing": "car", "blue thing": "bus"}}}  # Needs no encoder.
+    recipe = changed(read_adapt_recipe("adapt-yolo-world"), **names)
+    skysift.adapt(labels, tmp_path / "mine", recipe=recipe, method="head", steps=1, score=False)
+    monkeypatch.setattr("skysift.models.catalogue.STARTER", tmp_path / "gone.safetensors")
+    detector = skysift.load(tmp_path / "mine", device="cpu")
+    assert len(detector.detect(labels.parent / "0.png", "car", threshold=0))
+    assert detector.model.card.sight.finest is None  # Its new classes may be any size.

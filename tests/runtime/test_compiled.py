@@ -11,7 +11,6 @@ from worlds import random_world, save_world
 import skysift
 from skysift.errors import UsageError
 from skysift.models.catalogue import open_model
-from skysift.runtime import export
 from skysift.runtime.compiled import CompiledEngine
 from skysift.runtime.eager import EagerEngine
 
@@ -44,12 +43,11 @@ def test_a_crash_or_damage_never_poisons_the_cache(tmp_path, monkeypatch):
     model = open_model("starter")
     text = model.embed(["car"])
 
-    def crash(_, __, path):
-        path.write_bytes(b"half a graph")
+    def crash(_):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(export, "export_graph", crash)
+        patch.setattr(os, "fsync", crash)  # After the bytes are written, before they count.
         CompiledEngine(model).run(TILE, text)
     assert not list(tmp_path.rglob("*.blob"))
     expected = CompiledEngine(model).run(TILE, text)
