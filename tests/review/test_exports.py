@@ -1,4 +1,5 @@
 import csv
+import json
 import re
 import shutil
 from dataclasses import replace
@@ -71,6 +72,11 @@ def test_a_picture_is_no_negative_for_a_label_that_nobody_looked_for(small, serv
 
 
 def test_without_corrections_the_objects_are_the_jobs_own(survey):
+    ring = [[7.99, 47], [8.01, 47], [8, 47.01], [7.99, 47]]
+    (survey / "north.geojson").write_text(json.dumps({"type": "Polygon", "coordinates": [ring]}))
+    assert locate_run(survey, LocateOptions(gps_error=9, area=survey / "north.geojson")).areas[
+        "area 1"
+    ]
     own = [row | {"crop": None} for row in features(survey / "objects.geojson")]
     assert len(own) > 3 and features(export_review(survey, "geojson").path) == own
 

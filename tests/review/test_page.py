@@ -173,6 +173,8 @@ def test_a_prompt_shows_progress_and_saves_nothing_until_it_is_kept(small, serve
     expect(page.locator("#trial-progress")).to_be_visible()
     go_on.set()
     expect(page.locator("#trial-text")).to_contain_text("1 suggestion, and 1 box already there")
+    press(page, "c")
+    expect(page.locator("#toast")).to_contain_text("Keep or discard")
     assert tab.get("revision")["revision"] == 0
     page.click("#keep-all")
     expect_counts(page, 1, 0, 4)

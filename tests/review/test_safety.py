@@ -1,10 +1,14 @@
 import json
+import os
+import sys
 from urllib.parse import urlsplit
 
 import pytest
+from jobs.standin import Rectangles, write_photo
 from review.browser import open_server
 from review.client import Tab
 
+from skysift import detect_files
 from skysift.cli.main import run
 
 
@@ -76,6 +80,26 @@ def test_a_bad_request_is_explained_and_changes_nothing(small, serve):
     assert tab.send("POST", tab.root + "add", "{")[0] == 400
     assert tab.send("POST", tab.root + "add", Content_Length=str(1 << 30))[0] == 413
     assert tab.get("revision")["revision"] == 0
+
+
+def test_a_job_that_could_read_nothing_says_so(tmp_path, serve):
+    (tmp_path / "broken.jpg").write_text("no picture")
+    detect_files(tmp_path / "broken.jpg", "car", tmp_path / "out", model=Rectangles())
+    tab = Tab(serve(tmp_path / "out"))
+    assert not tab.run["titles"] and "broken.jpg: the file is not a picture" in tab.run["notes"][0]
+    assert tab.post("tally")["pictures"] == tab.post("gallery", grouped=True)["boxes"] == []
+    assert tab.get("map")["objects"] == []
+    assert "Not searched in full: broken.jpg" in tab.export("report").read_text()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_file_name_need_not_be_utf8(tmp_path, serve):
+    photo = write_photo(tmp_path / os.fsdecode(b"caf\xe9.png"))
+    detect_files(photo, "car", tmp_path / "out", model=Rectangles())
+    tab = Tab(serve(tmp_path / "out"))
+    tab.check(0)
+    assert (tab.export("dataset") / "images/00001_caf_.png").read_bytes() == photo.read_bytes()
+    assert "caf?.png" in tab.export("report").read_text()
 
 
 @pytest.mark.parametrize(

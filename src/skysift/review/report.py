@@ -17,10 +17,11 @@ from skysift.review.ground import Survey
 from skysift.review.pixels import Pixels
 from skysift.review.queries import css_colour
 from skysift.review.run import ACCEPTED, REJECTED
-from skysift.review.state import Filter, Review
+from skysift.review.state import Filter, Review, strong
 
 _MOST_CROPS = 300  # About 5 MB, which still goes by e-mail.
 _MOST_NUMBERS = 200
+_BESIDE = np.array([[0, -11], [0, 12], [15, 0], [-15, 0]])
 _MAP = np.array([900, 520])
 
 
@@ -67,6 +68,7 @@ def write_report(
         pictures=len(run.pictures),
         checked=checked,
         view=view,
+        thinned=not strong(survey.boxes, view.threshold).all(),
         unread=[Path(source).name for source in run.failures],
         unplaced=survey.unplaced(run, view),
         colours={label: css_colour(number) for label, number in numbers.items()},
@@ -124,17 +126,23 @@ def _map(objects: Sequence[GroundObject], footprints: Sequence[dict[str, Any]]) 
     def drawn(points: np.ndarray) -> list[list[float]]:
         return ((points - (low + high) / 2) * zoom + _MAP / 2).round(1).tolist()
 
-    # A number goes to the right of its dot, or else to the left, where that hides no other dot.
-    places, sides = np.array(drawn(dots)), [0] * len(dots)
-    for index, place in enumerate(places if len(places) <= _MOST_NUMBERS else []):
-        across, down = (np.delete(places, index, axis=0) - place).T
-        level = across[np.abs(down) < 10]
-        free = [side for side in (1, -1) if not ((level * side >= 0) & (level * side < 30)).any()]
-        sides[index] = free[0] if free else 0
+    places = drawn(dots)
     bar = max(m for power in range(-1, 8) for n in (1, 2, 5) if (m := n * 10**power) * zoom <= 160)
     return {
         "size": _MAP.tolist(),
         "rims": [" ".join(f"{x},{y}" for x, y in drawn(rim)) for rim in rims],
-        "dots": list(zip(objects, places.tolist(), sides, strict=True)),
+        "dots": list(zip(objects, places, _number_places(np.array(places)), strict=True)),
         "bar": (f"{bar:,g} m", round(bar * zoom)),
     }
+
+
+def _number_places(dots: np.ndarray) -> list[list[float] | None]:
+    """Where each dot's number covers no dot and no other number, if there is such a place."""
+    places: list[list[float] | None] = [None] * len(dots)
+    taken = dots
+    for index, dot in enumerate(dots if len(dots) <= _MOST_NUMBERS else []):
+        for place in dot + _BESIDE:
+            if (np.abs(taken - place) >= [14, 9]).any(axis=1).all():
+                places[index], taken = place.tolist(), np.vstack([taken, place])
+                break
+    return places

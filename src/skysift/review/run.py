@@ -97,7 +97,9 @@ class Run:
         name = Path(line["source"]).name
         if "frame" in line:
             return f"{name} · frame {line['frame']}"
-        return f"{name} · {window[0]}, {window[1]}" if "window" in line else name
+        return (
+            f"{name} · {window[0]}, {window[1]}" if len(self.sheets[sheet].pictures) > 1 else name
+        )
 
     def homes(self, sheet: Sheet, boxes: np.ndarray) -> np.ndarray | int:
         """The picture under which each of a sheet's boxes is counted."""

@@ -60,7 +60,6 @@ def open_server(
             access_log=False,
             lifespan="off",
             ws="none",
-            timeout_graceful_shutdown=2,
         )
         with listener:
             yield uvicorn.Server(config), listener

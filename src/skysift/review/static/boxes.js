@@ -6,11 +6,14 @@ const GRIP = 7;
 const TAG = 16;
 const DASHES = { rejected: [2, 3], suggested: [7, 4] };
 
-export const caption = (box) => (box.state === "accepted" ? `✓ ${box.label}` : `${box.label} ${box.score.toFixed(2)}`);
+export const caption = (box) =>
+  box.state === "accepted" ? `✓ ${box.label}` : `${box.label} ${box.score.toFixed(2)}`;
 
 /** `placed` pairs each box, best first, with its corners on the screen. */
 export function paintBoxes(context, placed, selected, [width, height]) {
-  const visible = placed.filter(([, [x1, y1, x2, y2]]) => x2 > 0 && y2 > 0 && x1 < width && y1 < height);
+  const visible = placed.filter(
+    ([, [x1, y1, x2, y2]]) => x2 > 0 && y2 > 0 && x1 < width && y1 < height,
+  );
   const chosen = visible.filter(([box]) => box === selected);
   for (const [box, [x1, y1, x2, y2]] of [...visible.toReversed(), ...chosen]) {
     const line = Math.min(x2 - x1, y2 - y1) < 18 ? 1 : 2;
@@ -22,12 +25,9 @@ export function paintBoxes(context, placed, selected, [width, height]) {
     context.setLineDash(DASHES[box.state] ?? []);
     Object.assign(context, { strokeStyle: inkOf(box), lineWidth: line });
     context.strokeRect(...outline);
-    if (box.state === "accepted" && box !== selected) {
-      context.fillStyle = `${inkOf(box)}30`;
-      context.fillRect(x1, y1, x2 - x1, y2 - y1);
-    }
   }
   context.setLineDash([]);
+  for (const [box, corners] of visible) if (box.state === "accepted") paintTick(context, corners);
   paintCaptions(context, visible, selected);
   for (const [, corners] of chosen) paintGrips(context, corners);
 }
@@ -39,7 +39,9 @@ const meet = (a, b) => a[0] < b[2] && b[0] < a[2] && a[1] < b[3] && b[1] < a[3];
 function paintCaptions(context, visible, selected) {
   context.font = "600 11px system-ui, sans-serif";
   const taken = visible.map(([, corners]) => corners);
-  const wide = visible.filter(([box, [x1, , x2]]) => box !== selected && x2 - x1 > 26).slice(0, 150);
+  const wide = visible
+    .filter(([box, [x1, , x2]]) => box !== selected && x2 - x1 > 26)
+    .slice(0, 150);
   for (const [box, [x1, y1]] of [...wide, ...visible.filter(([box]) => box === selected)]) {
     const text = caption(box).slice(0, 48);
     const top = y1 - TAG - (box === selected ? 7 : 2);
@@ -51,6 +53,22 @@ function paintCaptions(context, visible, selected) {
     context.fillStyle = "#000";
     context.fillText(text, x1 + 2, top + 12);
   }
+}
+
+function paintTick(context, [x1, y1, x2, y2]) {
+  const size = Math.min(Math.max(Math.min(x2 - x1, y2 - y1) / 4, 2.5), 7);
+  Object.assign(context, { fillStyle: "#4cd68a", strokeStyle: "#06121d", lineWidth: size / 4 });
+  context.beginPath();
+  context.arc(x2, y2, size, 0, 2 * Math.PI);
+  context.fill();
+  context.beginPath();
+  for (const [x, y] of [
+    [-0.5, 0],
+    [-0.1, 0.4],
+    [0.5, -0.35],
+  ])
+    context.lineTo(x2 + x * size, y2 + y * size);
+  context.stroke();
 }
 
 function paintGrips(context, [x1, y1, x2, y2]) {
@@ -87,4 +105,9 @@ export function gripCursor(sides) {
   return sides[1] - sides[0] === 1 ? "nwse-resize" : "nesw-resize";
 }
 
-export const upright = ([x1, y1, x2, y2]) => [Math.min(x1, x2), Math.min(y1, y2), Math.max(x1, x2), Math.max(y1, y2)];
+export const upright = ([x1, y1, x2, y2]) => [
+  Math.min(x1, x2),
+  Math.min(y1, y2),
+  Math.max(x1, x2),
+  Math.max(y1, y2),
+];

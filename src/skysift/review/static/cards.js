@@ -7,7 +7,13 @@ import { colourOf, state } from "./state.js";
 export function makeCard(box) {
   const image = make("img", { loading: "lazy", draggable: false });
   image.onerror = () => (image.alt = `Cannot read ${state.run.titles[box.picture]}`);
-  const card = make("figure", {}, image, make("figcaption"), fileName(state.run.titles[box.picture]));
+  const card = make(
+    "figure",
+    {},
+    image,
+    make("figcaption"),
+    fileName(state.run.titles[box.picture]),
+  );
   fillCard(card, box);
   return card;
 }
@@ -20,6 +26,10 @@ export function fillCard(card, box, { selected = false, sightings = 0 } = {}) {
   caption.replaceChildren(
     swatch(colourOf(box.label)),
     make("b", { className: "clip", title: box.label }, box.label),
-    make("span", { className: "quiet end" }, (sightings > 1 ? `×${sightings} · ` : "") + box.score.toFixed(2)),
+    make(
+      "span",
+      { className: "quiet end" },
+      (sightings > 1 ? `×${sightings} · ` : "") + box.score.toFixed(2),
+    ),
   );
 }

@@ -2,8 +2,10 @@
 
 export const $ = (id) => document.getElementById(id);
 export const count = (number) => number.toLocaleString("en");
-export const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : noun.endsWith("x") ? "es" : "s"}`;
-export const sentence = (text) => (/^[a-z]+ /.test(text) ? text[0].toUpperCase() + text.slice(1) : text);
+export const plural = (number, noun) =>
+  `${count(number)} ${noun}${number === 1 ? "" : noun.endsWith("x") ? "es" : "s"}`;
+export const sentence = (text) =>
+  /^[a-z]+ /.test(text) ? text[0].toUpperCase() + text.slice(1) : text;
 
 export function make(tag, properties = {}, ...children) {
   const element = Object.assign(document.createElement(tag), properties);

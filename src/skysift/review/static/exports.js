@@ -10,9 +10,13 @@ const quoted = (path) => (/^[\w./:\\-]+$/.test(path) ? path : `'${path.replaceAl
 $("export-open").onclick = () => {
   const { checked, partly } = state.tally;
   const hidden = state.hidden.size ? ` Labels left out: ${[...state.hidden].join(", ")}.` : "";
-  $("export-filter").textContent = `What is in view: accepted boxes, and undecided ones from ${state.threshold.toFixed(2)} up.${hidden}`;
-  const waiting = partly.length ? ` ${count(partly.length)} more were not checked for every label in view.` : "";
-  $("export-checked").textContent = `${plural(checked.length, "fully checked picture")}, for skysift adapt.${waiting}`;
+  $("export-filter").textContent =
+    `What is in view: accepted boxes, and undecided ones from ${state.threshold.toFixed(2)} up.${hidden}`;
+  const waiting = partly.length
+    ? ` ${count(partly.length)} more were not checked for every label in view.`
+    : "";
+  $("export-checked").textContent =
+    `${plural(checked.length, "fully checked picture")}, for skysift adapt.${waiting}`;
   $("export-result").hidden = !buttons[0].disabled;
   $("export-dialog").showModal();
 };
@@ -34,7 +38,8 @@ async function write(format) {
     say("export-text", summary);
     const textContent = format === "dataset" ? `skysift adapt ${quoted(path)} --out adapted` : path;
     Object.assign($("export-path"), { textContent, hidden: false });
-    if (format !== "dataset") make("a", { href: address(`exports/${format}`), download: "" }).click();
+    if (format !== "dataset")
+      make("a", { href: address(`exports/${format}`), download: "" }).click();
   } catch (error) {
     say("export-text", error.message);
   }

@@ -16,12 +16,28 @@ const more = () => page.before + page.boxes.length < page.total;
 
 const load = oneAtATime(async () => {
   outdated = false;
-  const asked = { ...filter(), showing: $("showing").value, grouped: $("grouped").checked, after: starts.at(-1) };
-  page = { ...(await post("gallery", asked).finally(() => (turning = false))), grouped: asked.grouped };
+  const asked = {
+    ...filter(),
+    showing: $("showing").value,
+    grouped: $("grouped").checked,
+    after: starts.at(-1),
+  };
+  page = {
+    ...(await post("gallery", asked).finally(() => (turning = false))),
+    grouped: asked.grouped,
+  };
   const { boxes, before, total } = page;
-  const cards = boxes.map((box, index) => Object.assign(makeCard(box), { onclick: () => move(index), ondblclick: reveal }));
-  $("cards").replaceChildren(...(cards.length ? cards : [make("p", { className: "message" }, "Nothing to show with these filters.")]));
-  $("page").textContent = boxes.length ? `${count(before + 1)}–${count(before + boxes.length)} of ${count(total)}` : "No boxes";
+  const cards = boxes.map((box, index) =>
+    Object.assign(makeCard(box), { onclick: () => move(index), ondblclick: reveal }),
+  );
+  $("cards").replaceChildren(
+    ...(cards.length
+      ? cards
+      : [make("p", { className: "message" }, "Nothing to show with these filters.")]),
+  );
+  $("page").textContent = boxes.length
+    ? `${count(before + 1)}–${count(before + boxes.length)} of ${count(total)}`
+    : "No boxes";
   $("page-back").disabled = starts.length < 2;
   $("page-on").disabled = !more();
   at = Math.max(Math.min(at, boxes.length - 1), 0);
@@ -43,7 +59,10 @@ function restart() {
 
 function render() {
   page.boxes.forEach((box, index) => {
-    fillCard($("cards").children[index], box, { selected: index === at, sightings: page.grouped && page.sightings[index] });
+    fillCard($("cards").children[index], box, {
+      selected: index === at,
+      sightings: page.grouped && page.sightings[index],
+    });
   });
 }
 
@@ -65,7 +84,9 @@ function decide(action, label) {
 async function refresh() {
   const own = page;
   if (!own) return;
-  const now = new Map((await post("boxes", { boxes: named(own.boxes) })).map((box) => [box.id, box]));
+  const now = new Map(
+    (await post("boxes", { boxes: named(own.boxes) })).map((box) => [box.id, box]),
+  );
   if (own !== page) return;
   if (now.size < own.boxes.length) return load();
   own.boxes = own.boxes.map((box) => now.get(box.id));

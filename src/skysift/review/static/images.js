@@ -24,6 +24,9 @@ export function holdOnly(numbers) {
     if (numbers.includes(number)) continue;
     held.delete(number);
     stop.abort();
-    image.then((bitmap) => bitmap.close(), () => {});
+    image.then(
+      (bitmap) => bitmap.close(),
+      () => {},
+    );
   }
 }

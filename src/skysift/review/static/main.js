@@ -28,7 +28,8 @@ const remember = () => history.replaceState(null, "", `#${current}/${state.pictu
 
 async function undo() {
   const undone = await save("undo");
-  if (current === "pictures" && Number.isInteger(undone?.picture)) await go(current, undone.picture, undone.id);
+  if (current === "pictures" && Number.isInteger(undone?.picture))
+    await go(current, undone.picture, undone.id);
   else if (undone) views[current].undone?.(undone);
 }
 
@@ -36,7 +37,15 @@ function keys() {
   const { decide, keys, viewport } = views[current];
   const zoom = (factor) => () => viewport?.zoomBy(factor);
   const switches = { p: () => go("pictures"), g: () => go("gallery"), m: () => go("map") };
-  return { ...verdictKeys(decide), ...switches, z: undo, "+": zoom(1.5), "=": zoom(1.5), "-": zoom(1 / 1.5), ...keys };
+  return {
+    ...verdictKeys(decide),
+    ...switches,
+    z: undo,
+    "+": zoom(1.5),
+    "=": zoom(1.5),
+    "-": zoom(1 / 1.5),
+    ...keys,
+  };
 }
 
 function onKey(event) {
@@ -44,8 +53,15 @@ function onKey(event) {
   const { target } = event;
   if (target === $("find") && key === "escape") target.blur();
   // A control that was reached with Tab keeps its own keys.
-  const own = target.matches("input:not([type]), select") || (target.matches("input") && key.startsWith("arrow"));
-  if (own || (target.matches("button") && key === "enter") || document.querySelector("dialog[open]")) return;
+  const own =
+    target.matches("input:not([type]), select") ||
+    (target.matches("input") && key.startsWith("arrow"));
+  if (
+    own ||
+    (target.matches("button") && key === "enter") ||
+    document.querySelector("dialog[open]")
+  )
+    return;
   if (event.altKey || ((event.ctrlKey || event.metaKey) && (key !== "z" || event.shiftKey))) return;
   const action = keys()[key];
   if (!action) return;
@@ -67,7 +83,10 @@ async function keepUp() {
 async function start() {
   const run = (state.run = await openRun());
   document.title = `${run.name}: Skysift review`;
-  Object.assign($("run-name"), { textContent: run.name, title: `Searched with ${run.models.join(", ")}` });
+  Object.assign($("run-name"), {
+    textContent: run.name,
+    title: `Searched with ${run.models.join(", ")}`,
+  });
   $("note-lines").replaceChildren(...run.notes.map((note) => make("div", {}, note)));
   $("notes").hidden = !run.notes.length;
   $("grouping").hidden = !run.grouped;
@@ -75,9 +94,12 @@ async function start() {
   startSidebar();
   await recount();
 
-  for (const place of document.querySelectorAll(".verdicts")) place.append($("verdicts").content.cloneNode(true));
-  for (const button of document.querySelectorAll("[data-key]")) button.onclick = () => keys()[button.dataset.key]();
-  for (const button of document.querySelectorAll("[data-view]")) button.onclick = () => go(button.dataset.view);
+  for (const place of document.querySelectorAll(".verdicts"))
+    place.append($("verdicts").content.cloneNode(true));
+  for (const button of document.querySelectorAll("[data-key]"))
+    button.onclick = () => keys()[button.dataset.key]();
+  for (const button of document.querySelectorAll("[data-view]"))
+    button.onclick = () => go(button.dataset.view);
   $("undo").onclick = undo;
   $("reload").onclick = () => location.reload();
   $("notes-close").onclick = () => ($("notes").hidden = true);

@@ -17,6 +17,8 @@ let objects = []; // Those that pass the filter, best first.
 let chosen = null; // An object with its boxes, as the side panel shows it.
 let asked = null;
 
+const mappable = () => survey?.objects.length > 0 || survey?.footprints.length > 0;
+
 const load = oneAtATime(async () => {
   if (survey?.revision === state.tally.revision) return;
   if (survey) $("map-note").textContent = "Updating…";
@@ -29,15 +31,22 @@ const load = oneAtATime(async () => {
   } catch (error) {
     [survey, objects] = [null, []];
     choose(null);
+    $("map-count").textContent = $("map-note").textContent = "";
     return say("map-message", error.message);
   }
   const near = survey.objects[0]?.lon ?? survey.footprints[0]?.rim[0][1];
   for (const found of survey.objects) found.at = project(found.lat, found.lon, near);
-  for (const footprint of survey.footprints) footprint.rim = footprint.rim.map((place) => project(...place, near));
+  for (const footprint of survey.footprints)
+    footprint.rim = footprint.rim.map((place) => project(...place, near));
   survey.objects.sort((a, b) => b.score - a.score);
-  const empty = !survey.objects.length && !survey.footprints.length;
-  say("map-message", empty && `Nothing here can be put on a map${survey.remarks.length ? ` (${survey.remarks[0]})` : ""}.`);
-  $("map-note").textContent = survey.unplaced ? `${plural(survey.unplaced, "box")} without a position or track` : "";
+  say(
+    "map-message",
+    !mappable() &&
+      `Nothing here can be put on a map${survey.remarks.length ? ` (${survey.remarks[0]})` : ""}.`,
+  );
+  $("map-note").textContent = survey.unplaced
+    ? `${plural(survey.unplaced, "box")} without a position or track`
+    : "";
   $("map-note").title = survey.remarks.join("\n");
   refilter();
   if (first) fit();
@@ -47,19 +56,26 @@ const load = oneAtATime(async () => {
 function refilter() {
   if (!survey) return;
   objects = survey.objects.filter(inView);
-  $("map-count").textContent = plural(objects.length, "object");
+  $("map-count").textContent = mappable() ? plural(objects.length, "object") : "No positions";
   viewport.redraw();
 }
 
 function fit() {
-  const points = survey ? [...survey.objects.map(({ at }) => at), ...survey.footprints.flatMap(({ rim }) => rim)] : [];
+  const points = survey
+    ? [...survey.objects.map(({ at }) => at), ...survey.footprints.flatMap(({ rim }) => rim)]
+    : [];
   if (!points.length) return;
-  const bound = (pick, axis) => points.reduce((most, point) => pick(most, point[axis]), points[0][axis]);
-  viewport.fit([bound(Math.min, 0), bound(Math.min, 1), bound(Math.max, 0), bound(Math.max, 1)], 36, CLOSEST);
+  const bound = (pick, axis) =>
+    points.reduce((most, point) => pick(most, point[axis]), points[0][axis]);
+  viewport.fit(
+    [bound(Math.min, 0), bound(Math.min, 1), bound(Math.max, 0), bound(Math.max, 1)],
+    36,
+    CLOSEST,
+  );
 }
 
 function draw(context) {
-  if (!survey || !(survey.objects.length + survey.footprints.length)) return $("scale").replaceChildren();
+  if (!mappable()) return $("scale").replaceChildren();
   if ($("tiles").checked) paintTiles(context, viewport);
   const metres = metresAt(viewport.centre[1]) / viewport.scale; // To the pixel.
   const power = 10 ** Math.floor(Math.log10(150 * metres));
@@ -76,11 +92,26 @@ function draw(context) {
   for (const [found, [x, y]] of seen.reverse()) {
     context.fillStyle = colours.get(found.label) ?? "#fff";
     if (radius < 3) context.fillRect(x - radius, y - radius, 2 * radius, 2 * radius);
-    else circle(context, [x, y], radius, context.fillStyle, found.accepted ? "#fff" : "#000", found.accepted ? 2 : 1);
+    else
+      circle(
+        context,
+        [x, y],
+        radius,
+        context.fillStyle,
+        found.accepted ? "#fff" : "#000",
+        found.accepted ? 2 : 1,
+      );
   }
   const found = objects.find(({ detection }) => detection === chosen?.object.detection);
   if (found) {
-    circle(context, viewport.toScreen(found.at), found.error_m / metres, "#5cb8ff1c", "#5cb8ff80", 1);
+    circle(
+      context,
+      viewport.toScreen(found.at),
+      found.error_m / metres,
+      "#5cb8ff1c",
+      "#5cb8ff80",
+      1,
+    );
     circle(context, viewport.toScreen(found.at), radius + 4, "#0000", "#5cb8ff", 2.5);
   }
 }
@@ -100,7 +131,10 @@ function paintFootprints(context) {
     context.beginPath();
     for (const point of rim) context.lineTo(...viewport.toScreen(point));
     context.closePath();
-    Object.assign(context, { fillStyle: "#8fb4dd10", strokeStyle: showing.has(picture) ? "#8fb4ddb0" : few ? "#8fb4dd50" : "#8fb4dd20" });
+    Object.assign(context, {
+      fillStyle: "#8fb4dd10",
+      strokeStyle: showing.has(picture) ? "#8fb4ddb0" : few ? "#8fb4dd50" : "#8fb4dd20",
+    });
     if (few) context.fill();
     context.stroke();
   }
@@ -151,9 +185,13 @@ function choose(answer) {
   };
   const rows = Object.entries(facts).filter(([, value]) => value);
   $("object-name").replaceChildren(swatch(colourOf(object.label)), `${object.label} #${object.id}`);
-  $("object-facts").replaceChildren(...rows.flatMap(([name, value]) => [make("dt", {}, name), make("dd", {}, value)]));
-  $("sighting-count").textContent = (boxes.length > MOST_CROPS ? `best ${MOST_CROPS} of ` : "") + count(boxes.length);
-  const card = (box) => Object.assign(makeCard(box), { onclick: () => emit("go", "pictures", box.picture, box.id) });
+  $("object-facts").replaceChildren(
+    ...rows.flatMap(([name, value]) => [make("dt", {}, name), make("dd", {}, value)]),
+  );
+  $("sighting-count").textContent =
+    (boxes.length > MOST_CROPS ? `best ${MOST_CROPS} of ` : "") + count(boxes.length);
+  const card = (box) =>
+    Object.assign(makeCard(box), { onclick: () => emit("go", "pictures", box.picture, box.id) });
   $("sightings").replaceChildren(...boxes.slice(0, MOST_CROPS).map(card));
 }
 
@@ -170,7 +208,8 @@ function decide(action, label) {
   if (!chosen) return;
   const { boxes, object } = chosen;
   const found = survey.objects.find(({ detection }) => detection === object.detection);
-  if (action === "accept") Object.assign(found ?? {}, { accepted: true, score: 1, label: label ?? object.label });
+  if (action === "accept")
+    Object.assign(found ?? {}, { accepted: true, score: 1, label: label ?? object.label });
   else {
     survey.objects = survey.objects.filter((other) => other !== found);
     choose(null);
@@ -181,7 +220,8 @@ function decide(action, label) {
 }
 
 $("chart").ondblclick = (event) => {
-  const middle = ({ rim }) => [0, 1].map((axis) => rim.reduce((sum, point) => sum + point[axis], 0) / rim.length);
+  const middle = ({ rim }) =>
+    [0, 1].map((axis) => rim.reduce((sum, point) => sum + point[axis], 0) / rim.length);
   const point = viewport.point(event);
   const footprint = !objectAt(point) && nearest(survey?.footprints ?? [], middle, point, Infinity);
   if (footprint) emit("go", "pictures", footprint.picture);

@@ -2,7 +2,7 @@
 
 import { get, named } from "./api.js";
 import { boxAt, caption, gripAt, gripCursor, paintBoxes, upright } from "./boxes.js";
-import { $, count, make, plural, say, swatch } from "./dom.js";
+import { $, count, make, plural, say, swatch, toast } from "./dom.js";
 import { holdOnly, imageOf } from "./images.js";
 import { colourOf, emit, filter, inView, on, save, state } from "./state.js";
 import { settle, suggestions } from "./trial.js";
@@ -21,10 +21,13 @@ let turn = 0;
 
 const all = () => (shown ? [...suggestions(shown.number), ...shown.boxes] : []);
 const selected = () => visible().find((box) => box.id === selectedId);
-const placed = () => visible().map((box) => [box, viewport.toScreen(box.id === dragged?.id ? dragged.box : box.box)]);
+const placed = () =>
+  visible().map((box) => [box, viewport.toScreen(box.id === dragged?.id ? dragged.box : box.box)]);
 
 function visible() {
-  const wanted = (box) => inView(box) && (box.state !== "rejected" || $("show-rejected").checked || box.id === selectedId);
+  const wanted = (box) =>
+    inView(box) &&
+    (box.state !== "rejected" || $("show-rejected").checked || box.id === selectedId);
   return bare ? [] : all().filter((box) => box.state === "suggested" || wanted(box));
 }
 
@@ -41,7 +44,10 @@ async function load() {
   const [mine, number] = [++turn, state.picture];
   const around = [number + 1, number - 1].filter((other) => other in state.run.titles);
   holdOnly([number, shown?.number, ...around]);
-  const [about, image] = await Promise.all([get(`pictures/${number}`), imageOf(number).catch((error) => error)]);
+  const [about, image] = await Promise.all([
+    get(`pictures/${number}`),
+    imageOf(number).catch((error) => error),
+  ]);
   if (mine !== turn) return;
   const failed = image instanceof Error;
   if (number !== shown?.number) {
@@ -63,10 +69,15 @@ function update() {
   const { number, checked, boxes } = shown;
   const kept = boxes.filter((box) => inView(box) && box.state !== "rejected").length;
   Object.assign($("title"), { textContent: state.run.titles[number], title: shown.source });
-  $("place").textContent = `${count(number + 1)} of ${count(state.run.titles.length)} · ${plural(kept, "box")}`;
+  $("place").textContent =
+    `${count(number + 1)} of ${count(state.run.titles.length)} · ${plural(kept, "box")}`;
   $("check").classList.toggle("on", isChecked());
   $("check").disabled = !shown.image;
-  $("check-text").textContent = isChecked() ? "✓ Checked" : checked.length ? "Check again" : "Mark checked";
+  $("check-text").textContent = isChecked()
+    ? "✓ Checked"
+    : checked.length
+      ? "Check again"
+      : "Mark checked";
   $("check").title = checked.length
     ? `Checked for: ${checked.join(", ")}`
     : "Accept every box in view, and say that none is missing";
@@ -74,8 +85,16 @@ function update() {
   const box = selected();
   $("selection").hidden = !box;
   if (!box) return;
-  const standing = make("span", { className: "quiet" }, ` · ${box.state === "open" ? "undecided" : box.state}`);
-  $("selection-text").replaceChildren(swatch(colourOf(box.label)), make("b", {}, caption(box)), standing);
+  const standing = make(
+    "span",
+    { className: "quiet" },
+    ` · ${box.state === "open" ? "undecided" : box.state}`,
+  );
+  $("selection-text").replaceChildren(
+    swatch(colourOf(box.label)),
+    make("b", {}, caption(box)),
+    standing,
+  );
 }
 
 function isChecked() {
@@ -90,10 +109,16 @@ function draw(context) {
     context.imageSmoothingQuality = "medium";
     context.drawImage(shown.image, x1, y1, x2 - x1, y2 - y1);
   }
-  const sketch = dragged?.id === null ? [[{ label: $("pen").value, state: "accepted" }, viewport.toScreen(dragged.box)]] : [];
+  const sketch =
+    dragged?.id === null
+      ? [[{ label: $("pen").value, state: "accepted" }, viewport.toScreen(dragged.box)]]
+      : [];
   paintBoxes(context, [...sketch, ...placed()], selected(), viewport.size);
   // For scripts that drive the page.
-  Object.assign($("photo").dataset, { picture: shown.image ? shown.number : "", corners: viewport.toScreen(shown.window) });
+  Object.assign($("photo").dataset, {
+    picture: shown.image ? shown.number : "",
+    corners: viewport.toScreen(shown.window),
+  });
 }
 
 /** Select a box, and bring it near if it is too small or too far out to be judged. */
@@ -132,9 +157,18 @@ function click(point) {
 }
 
 function press(point, event) {
-  const [start, box, sides] = [viewport.toWorld(point), selected(), event.shiftKey ? [] : grip(point)];
+  const [start, box, sides] = [
+    viewport.toWorld(point),
+    selected(),
+    event.shiftKey ? [] : grip(point),
+  ];
   if (!shown?.image || !(sides.length || drawing || event.shiftKey)) return null;
-  const [before, moving] = sides.length ? [box.box, sides] : [[...start, ...start], [2, 3]];
+  const [before, moving] = sides.length
+    ? [box.box, sides]
+    : [
+        [...start, ...start],
+        [2, 3],
+      ];
   const picture = shown.number;
   return {
     move(to) {
@@ -144,9 +178,13 @@ function press(point, event) {
     },
     async release() {
       const own = dragged;
-      if (sides.length) await save("judge", { boxes: named([box]), action: "accept", corners: own.box });
+      if (sides.length)
+        await save("judge", { boxes: named([box]), action: "accept", corners: own.box });
       else {
-        const answer = await save("add", { picture, boxes: [{ label: $("pen").value, box: own.box }] });
+        const answer = await save("add", {
+          picture,
+          boxes: [{ label: $("pen").value, box: own.box }],
+        });
         if (!drawing) selectedId = answer?.ids[0];
       }
       if (dragged === own) dragged = null;
@@ -161,7 +199,9 @@ function decide(action, label) {
   const boxes = visible();
   const at = boxes.indexOf(box);
   const waiting = [...boxes.slice(at + 1), ...boxes.slice(0, at)];
-  const next = waiting.find((other) => other.state === (box.state === "suggested" ? "suggested" : "open"));
+  const next = waiting.find(
+    (other) => other.state === (box.state === "suggested" ? "suggested" : "open"),
+  );
   if (box.state === "suggested") settle([box], action === "accept", label);
   else {
     judge([box], action, { label });
@@ -172,6 +212,7 @@ function decide(action, label) {
 
 async function toggleChecked() {
   if (!shown?.image || shown.number !== state.picture) return;
+  if (suggestions(shown.number).length) return toast("Keep or discard the suggestions first.");
   const [picture, checked] = [shown.number, !isChecked()];
   const saved = await save("check", { ...filter(), picture, checked });
   if (saved && checked && state.picture === picture) await open(picture + 1);

@@ -19,7 +19,8 @@ function filtered() {
 function showCounts() {
   const { labels, states, checked, undo } = state.tally;
   const rows = $("labels").children;
-  const same = rows.length === labels.length && labels.every(({ name }, index) => rows[index].title === name);
+  const same =
+    rows.length === labels.length && labels.every(({ name }, index) => rows[index].title === name);
   if (!same) $("labels").replaceChildren(...labels.map(labelRow));
   labels.forEach((label, index) => (rows[index].lastChild.textContent = count(label.count)));
   $("total").textContent = count(states.open + states.accepted);
@@ -27,7 +28,8 @@ function showCounts() {
     $(`count-${name}`).textContent = count(number);
     $("meter").querySelector(`.${name}`).style.flexGrow = number;
   }
-  $("count-checked").textContent = `${count(checked.length)} of ${count(state.run.titles.length)} checked`;
+  $("count-checked").textContent =
+    `${count(checked.length)} of ${count(state.run.titles.length)} checked`;
   $("undo").disabled = !undo;
   showRows();
 }
@@ -40,7 +42,15 @@ function labelRow({ name, colour }, index) {
   };
   const key = index < 9 ? make("kbd", {}, index + 1) : "";
   const text = make("span", { className: "clip" }, name);
-  return make("label", { title: name }, toggle, swatch(colour), text, key, make("span", { className: "end" }));
+  return make(
+    "label",
+    { title: name },
+    toggle,
+    swatch(colour),
+    text,
+    key,
+    make("span", { className: "end" }),
+  );
 }
 
 /** Only the rows in sight exist, since a video has tens of thousands. */
@@ -49,15 +59,29 @@ function showRows() {
   const { titles } = state.run;
   const [checked, partly] = [new Set(state.tally.checked), new Set(state.tally.partly)];
   const first = Math.max(Math.floor($("list").scrollTop / ROW) - 5, 0);
-  const rows = titles.slice(first, first + Math.ceil(innerHeight / ROW) + 10).map((title, index) => {
-    const number = first + index;
-    const mark = checked.has(number) ? "checked" : partly.has(number) ? "partly" : "";
-    const dot = make("i", { title: { checked: "Fully checked", partly: "Not checked for every label in view" }[mark] ?? "" });
-    const boxes = make("span", { className: "quiet end" }, count(state.tally.pictures[number]));
-    const className = `row ${mark} ${number === state.picture ? "on" : ""}`;
-    return make("div", { className, onclick: () => emit("go", "pictures", number) }, dot, fileName(title), boxes);
+  const rows = titles
+    .slice(first, first + Math.ceil(innerHeight / ROW) + 10)
+    .map((title, index) => {
+      const number = first + index;
+      const mark = checked.has(number) ? "checked" : partly.has(number) ? "partly" : "";
+      const dot = make("i", {
+        title:
+          { checked: "Fully checked", partly: "Not checked for every label in view" }[mark] ?? "",
+      });
+      const boxes = make("span", { className: "quiet end" }, count(state.tally.pictures[number]));
+      const className = `row ${mark} ${number === state.picture ? "on" : ""}`;
+      return make(
+        "div",
+        { className, onclick: () => emit("go", "pictures", number) },
+        dot,
+        fileName(title),
+        boxes,
+      );
+    });
+  Object.assign($("rows").style, {
+    height: `${titles.length * ROW}px`,
+    paddingTop: `${first * ROW}px`,
   });
-  Object.assign($("rows").style, { height: `${titles.length * ROW}px`, paddingTop: `${first * ROW}px` });
   $("rows").replaceChildren(...rows);
 }
 

@@ -7,11 +7,14 @@ export const state = { run: null, tally: null, threshold: 0, hidden: new Set(), 
 
 const listeners = {};
 export const on = (name, listener) => (listeners[name] ??= []).push(listener);
-export const emit = (name, ...details) => Promise.all((listeners[name] ?? []).map((listener) => listener(...details)));
+export const emit = (name, ...details) =>
+  Promise.all((listeners[name] ?? []).map((listener) => listener(...details)));
 
 export const filter = () => ({ threshold: state.threshold, hidden: [...state.hidden] });
-export const inView = (box) => !state.hidden.has(box.label) && (box.score >= state.threshold || box.state === "accepted");
-export const colourOf = (label) => state.tally.labels.find(({ name }) => name === label)?.colour ?? "#ffffff";
+export const inView = (box) =>
+  !state.hidden.has(box.label) && (box.score >= state.threshold || box.state === "accepted");
+export const colourOf = (label) =>
+  state.tally.labels.find(({ name }) => name === label)?.colour ?? "#ffffff";
 
 export const recount = oneAtATime(async () => {
   state.tally = await post("tally", filter());

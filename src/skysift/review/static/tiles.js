@@ -17,7 +17,9 @@ export const metresAt = (y) => EQUATOR / Math.cosh((0.5 - y) * 2 * Math.PI);
 export function paintTiles(context, viewport) {
   const zoom = Math.min(Math.max(Math.round(Math.log2(viewport.scale / 256)), 0), DEEPEST);
   const across = 2 ** zoom;
-  const [left, top, right, bottom] = viewport.toWorld([0, 0, ...viewport.size]).map((at) => Math.floor(at * across));
+  const [left, top, right, bottom] = viewport
+    .toWorld([0, 0, ...viewport.size])
+    .map((at) => Math.floor(at * across));
   context.globalAlpha = 0.6;
   for (let y = Math.max(top, 0); y <= Math.min(bottom, across - 1); y++) {
     for (let x = left; x <= right; x++) {
@@ -28,7 +30,9 @@ export function paintTiles(context, viewport) {
         if (held.size > 400) held.delete(held.keys().next().value);
       }
       const image = held.get(name);
-      const [x1, y1, x2, y2] = viewport.toScreen([x, y, x + 1, y + 1].map((at) => at / across)).map(Math.round);
+      const [x1, y1, x2, y2] = viewport
+        .toScreen([x, y, x + 1, y + 1].map((at) => at / across))
+        .map(Math.round);
       if (image?.complete && image.naturalWidth) context.drawImage(image, x1, y1, x2 - x1, y2 - y1);
     }
   }

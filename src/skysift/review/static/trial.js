@@ -43,13 +43,21 @@ $("trial").onsubmit = async (event) => {
   $("try").disabled = true;
   render();
   try {
-    const result = await runTask("trial", { ...filter(), picture, find: $("find").value }, (status) => {
-      const tiles = status.total ? ` tile ${status.done} of ${status.total}` : "";
-      trial.text = `${status.stage}${tiles} · ${Math.round((Date.now() - began) / 1000)} s`;
-      showProgress($("trial-progress"), status);
-      $("trial-text").textContent = trial.text;
-    });
-    const boxes = result.boxes.map((box, index) => ({ ...box, id: `suggestion ${index}`, state: "suggested" }));
+    const result = await runTask(
+      "trial",
+      { ...filter(), picture, find: $("find").value },
+      (status) => {
+        const tiles = status.total ? ` tile ${status.done} of ${status.total}` : "";
+        trial.text = `${status.stage}${tiles} · ${Math.round((Date.now() - began) / 1000)} s`;
+        showProgress($("trial-progress"), status);
+        $("trial-text").textContent = trial.text;
+      },
+    );
+    const boxes = result.boxes.map((box, index) => ({
+      ...box,
+      id: `suggestion ${index}`,
+      state: "suggested",
+    }));
     trial = { ...result, picture, boxes };
   } catch (error) {
     trial = { picture, boxes: [], text: sentence(error.message) };

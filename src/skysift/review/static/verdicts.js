@@ -4,7 +4,8 @@ import { named } from "./api.js";
 import { $, make } from "./dom.js";
 import { save, state } from "./state.js";
 
-export const judge = (boxes, action, more) => save("judge", { boxes: named(boxes), action, ...more });
+export const judge = (boxes, action, more) =>
+  save("judge", { boxes: named(boxes), action, ...more });
 
 /** Gives the label that is typed, or null. */
 export function askLabel() {
@@ -18,7 +19,11 @@ export function askLabel() {
       document.activeElement.blur();
       const typed = dialog.returnValue && $("label-name").value.trim();
       // "Car" beside "car" would be two classes to train.
-      resolve(names.find((name) => name === typed) ?? names.find((name) => name.toLowerCase() === typed.toLowerCase()) ?? (typed || null));
+      resolve(
+        names.find((name) => name === typed) ??
+          names.find((name) => name.toLowerCase() === typed.toLowerCase()) ??
+          (typed || null),
+      );
     };
   });
 }
@@ -32,6 +37,8 @@ export function verdictKeys(decide) {
     backspace: () => decide("delete"),
     l: () => askLabel().then((label) => label && decide("accept", label)),
   };
-  state.tally.labels.slice(0, 9).forEach(({ name }, index) => (keys[index + 1] = () => decide("accept", name)));
+  state.tally.labels
+    .slice(0, 9)
+    .forEach(({ name }, index) => (keys[index + 1] = () => decide("accept", name)));
   return keys;
 }

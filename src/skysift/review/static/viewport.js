@@ -8,21 +8,34 @@ export class Viewport {
    * take a drag for itself; any other drag pans. `click` and `hover` are given a screen point.
    */
   constructor(canvas, handlers) {
-    Object.assign(this, { canvas, handlers, scale: 1, centre: [0, 0], size: [0, 0], limits: [0, Infinity] });
+    Object.assign(this, {
+      canvas,
+      handlers,
+      scale: 1,
+      centre: [0, 0],
+      size: [0, 0],
+      limits: [0, Infinity],
+    });
     new ResizeObserver(() => this.resize()).observe(canvas);
     canvas.addEventListener("wheel", (event) => this.wheel(event), { passive: false });
     canvas.addEventListener("pointerdown", (event) => this.press(event));
-    canvas.addEventListener("pointermove", (event) => (this.drag ? this.move(event) : handlers.hover(this.point(event))));
+    canvas.addEventListener("pointermove", (event) =>
+      this.drag ? this.move(event) : handlers.hover(this.point(event)),
+    );
     canvas.addEventListener("pointerup", (event) => this.release(event));
     canvas.addEventListener("pointercancel", () => (this.drag = null));
   }
 
   toScreen(point) {
-    return point.map((value, i) => (value - this.centre[i % 2]) * this.scale + this.size[i % 2] / 2);
+    return point.map(
+      (value, i) => (value - this.centre[i % 2]) * this.scale + this.size[i % 2] / 2,
+    );
   }
 
   toWorld(point) {
-    return point.map((value, i) => (value - this.size[i % 2] / 2) / this.scale + this.centre[i % 2]);
+    return point.map(
+      (value, i) => (value - this.size[i % 2] / 2) / this.scale + this.centre[i % 2],
+    );
   }
 
   point(event) {
@@ -42,7 +55,11 @@ export class Viewport {
     this.size = [clientWidth, clientHeight];
     if (this.fitted) {
       const [[x1, y1, x2, y2], margin, closest] = this.fitted;
-      this.scale = Math.min((clientWidth - 2 * margin) / (x2 - x1), (clientHeight - 2 * margin) / (y2 - y1), closest);
+      this.scale = Math.min(
+        (clientWidth - 2 * margin) / (x2 - x1),
+        (clientHeight - 2 * margin) / (y2 - y1),
+        closest,
+      );
       this.centre = [(x1 + x2) / 2, (y1 + y2) / 2];
       this.limits = [this.scale * (this.handlers.farthest ?? 0.5), closest];
       this.glide = null;
@@ -53,7 +70,14 @@ export class Viewport {
   /** Ease to `scale`, bringing the world's `anchor` to the screen point `spot`. */
   zoom(scale, anchor, spot = this.size.map((side) => side / 2)) {
     const to = Math.min(Math.max(scale, this.limits[0]), this.limits[1]);
-    this.glide = { from: this.scale, to, anchor, start: this.toScreen(anchor), spot, began: performance.now() };
+    this.glide = {
+      from: this.scale,
+      to,
+      anchor,
+      start: this.toScreen(anchor),
+      spot,
+      began: performance.now(),
+    };
     this.fitted = null;
     this.redraw();
   }
@@ -104,7 +128,8 @@ export class Viewport {
       if (this.glide) this.advance();
       const { canvas } = this;
       const [width, height] = this.size.map((side) => Math.round(side * devicePixelRatio));
-      if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
+      if (canvas.width !== width || canvas.height !== height)
+        Object.assign(canvas, { width, height });
       const context = canvas.getContext("2d");
       context.setTransform(devicePixelRatio, 0, 0, devicePixelRatio, 0, 0);
       context.clearRect(0, 0, ...this.size);
@@ -118,7 +143,10 @@ export class Viewport {
     const { from, to, anchor, start, spot, began } = this.glide;
     const share = 1 - (1 - Math.min((performance.now() - began) / 160, 1)) ** 3;
     this.scale = from * (to / from) ** share;
-    this.centre = anchor.map((value, i) => value - (start[i] + (spot[i] - start[i]) * share - this.size[i] / 2) / this.scale);
+    this.centre = anchor.map(
+      (value, i) =>
+        value - (start[i] + (spot[i] - start[i]) * share - this.size[i] / 2) / this.scale,
+    );
     if (share < 1) this.redraw();
     else this.glide = null;
   }
