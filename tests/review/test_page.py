@@ -12,6 +12,8 @@ from review.client import Tab, features, write_run
 
 from skysift.cli.main import run
 from skysift.datasets.read import read_dataset
+from skysift.models.catalogue import open_model
+from skysift.models.hub import UnavailableError
 
 
 def wait_for_picture(page, number):
@@ -208,6 +210,10 @@ def test_names_stay_text_and_failures_are_told(tmp_path, serve, open_page):
 
 
 def test_the_whole_loop_detect_correct_export_adapt_detect(flight, tmp_path, serve, open_page):
+    try:
+        open_model("starter").embed(["taxi"])
+    except UnavailableError:
+        pytest.skip("the text encoder for a new word cannot be downloaded here")
     out, size, shot = tmp_path / "out", (640, 480), flight.shots[0]
     detect = ["detect", *map(str, flight.photos[:3]), "--out", str(out), "--threshold", "0.1"]
     detect += ["--size", "640", "--tile", "off"]
