@@ -68,6 +68,11 @@ def coco_label_studio(root):
     made.coco(root / "result.json", root / "images", document)
 
 
+def coco_with_notes_among_its_annotations(root):
+    coco_cvat(root)
+    write(root / "annotations/README.txt", "Labelled in May.")
+
+
 def coco_numbers_as_text(root):
     document = made.coco_content()
     for row in document["annotations"]:
@@ -124,6 +129,26 @@ def yolo_label_studio(root):
     write(root / "classes.txt", "bus\ncar\n")
     notes = {"categories": [{"id": 0, "name": "bus"}, {"id": 1, "name": "car"}]}
     write(root / "notes.json", json.dumps(notes))
+
+
+def yolo_with_a_site_named_like_a_split(root):
+    made.yolo(root / "images/north", root / "labels/north", {"a": SCENE["a"]})
+    made.yolo(root / "images/test_site", root / "labels/test_site", {"b": SCENE["b"], "c": []})
+    write(root / "classes.txt", "bus\ncar\n")
+
+
+def yolo_beside_a_folder_named_like_a_split(root):
+    yolo_label_studio(root)
+    write(root / "test-run/curves.svg", "<svg/>")
+
+
+def yolo_roboflow_with_every_picture_in_train(root):
+    made.yolo(root / "train/images", root / "train/labels")
+    write(
+        root / "data.yaml",
+        "train: ../train/images\nval: ../valid/images\ntest: ../test/images\nnc: 2\n"
+        "names: ['bus', 'car']\nroboflow:\n  workspace: w",
+    )
 
 
 def yolo_labelimg(root):
@@ -188,6 +213,15 @@ def test_the_training_split_is_another(lay_out, tmp_path):
     assert content(read_dataset(tmp_path, split="train")) == OTHER
     with pytest.raises(UsageError, match="no split 'test'"):
         read_dataset(tmp_path, split="test")
+
+
+def test_a_voc_split_is_not_hidden_by_another_folder_named_like_it(tmp_path):
+    voc_roboflow(tmp_path)
+    (tmp_path / "training-run").mkdir()
+    assert content(read_dataset(tmp_path, split="train")) == OTHER
+    made.voc(tmp_path / "train2", tmp_path / "train2")
+    with pytest.raises(UsageError, match=r"name one of these datasets: .*train, .*train2"):
+        read_dataset(tmp_path, split="train")
 
 
 def test_a_val_that_repeats_train_is_no_split(tmp_path):

@@ -11,6 +11,7 @@ from skysift.datasets.folders import (
     by_stem,
     child,
     files_in,
+    fold,
     split_named,
     splits_from,
     subfolders,
@@ -45,7 +46,12 @@ def read_rows(file: Path) -> Table:
 
 
 def _is_split(folder: Path) -> bool:
-    return bool(files_in(child(folder, "annotations"), [".txt"]))
+    annotations = child(folder, "annotations")
+    stems = {fold(file.stem) for file in files_in(annotations, [".txt"])}
+    if stems and files_in(annotations, [".json", ".xml"]):  # The text may be only notes on those.
+        photos = files_in(child(folder, "images"), PHOTO_SUFFIXES)
+        return any(fold(photo.stem) in stems for photo in photos)
+    return bool(stems)
 
 
 def _read(folder: Path) -> Dataset:

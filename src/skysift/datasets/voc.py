@@ -21,6 +21,7 @@ from skysift.datasets.folders import (
     fold,
     parts_of,
     split_named,
+    splits_from,
     subfolders,
 )
 from skysift.datasets.text import read_lines
@@ -32,15 +33,15 @@ _LISTS = ("train", "trainval", "val", "valid", "validation", "test")
 
 
 def find(path: Path) -> Splits:
-    homes = {"all": path}
     if not _label_files(path):
-        homes = {split_named(folder.name): folder for folder in subfolders(path)}
-        homes = {name: home for name, home in homes.items() if name != "all" and _label_files(home)}
-    splits: Splits = {name: partial(_read, path, homes, name, None) for name in homes}
+        homes = [x for x in subfolders(path) if split_named(x.name) != "all" and _label_files(x)]
+        places = ((split_named(home.name), home) for home in homes)
+        return splits_from(places, partial(_read, path, homes))
+    splits: Splits = {"all": partial(_read, path, [path], path)}
     lists = [child(child(child(path, "ImageSets"), "Main"), f"{name}.txt") for name in _LISTS]
-    if "all" in homes:  # Reversed, so that `train` wins over `trainval`, which holds `val` too.
-        for file in filter(Path.is_file, reversed(lists)):
-            splits[split_named(file.stem)] = partial(_read, path, homes, "all", file)
+    # Reversed, so that `train` wins over `trainval`, which holds `val` too.
+    for file in filter(Path.is_file, reversed(lists)):
+        splits[split_named(file.stem)] = partial(_read, path, [path], path, file)
     return splits
 
 
@@ -49,9 +50,9 @@ def _label_files(home: Path) -> list[Path]:
     return [file for file in files if not file.name.lower().endswith(".aux.xml")]  # GDAL's own.
 
 
-def _read(root: Path, homes: dict[str, Path], split: str, listing: Path | None) -> Dataset:
-    home, flaws = homes[split], Flaws()
-    everything = [file for folder in homes.values() for file in _label_files(folder)]
+def _read(root: Path, homes: list[Path], home: Path, listing: Path | None = None) -> Dataset:
+    flaws = Flaws()
+    everything = [file for folder in homes for file in _label_files(folder)]
     classes = _classes(root, everything)
     base = child(home, "Annotations")
     files = {

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import reduce
+from itertools import chain
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -11,7 +12,7 @@ from typing_extensions import TypedDict
 
 from skysift.datasets.coco import Category
 from skysift.datasets.documents import read_document
-from skysift.datasets.folders import child, files_in, parts_of, split_named, subfolders
+from skysift.datasets.folders import child, files_in, files_under, parts_of, split_named, subfolders
 from skysift.datasets.text import read_lines, read_text
 from skysift.errors import UsageError
 
@@ -66,6 +67,9 @@ def _from_yaml(file: Path) -> Layout:
                 splits[split_named(key)] = [_places(entry, file, content) for entry in written]
     if not splits:
         raise UsageError(f"{file}: none of 'train', 'val' and 'test' says where the images are")
+    if "roboflow" in content:  # It names all three splits, but writes no folder for an empty one.
+        there = {name: own for name, own in splits.items() if any(map(Path.exists, chain(*own)))}
+        splits = there or splits
     if splits.get("val") == splits.get("train"):
         splits.pop("val", None)  # Filled in only to satisfy a trainer that insists on one.
     return Layout(file.parent, _yaml_names(file, content), splits, "kpt_shape" in content)
@@ -123,11 +127,20 @@ def _from_folders(root: Path) -> Layout | None:
     splits: dict[str, list[list[Path]]] = {}
     for folder in _split_folders(images) or _split_folders(root):
         splits.setdefault(split_named(folder.name), []).append([folder])
+    if len(splits) == 1 and _holds_unsplit(child(root, "labels")):
+        splits = {}  # A folder such as `test_site` is named like a split by chance.
     return Layout(root, names, splits or {"all": [[images, root]]})
 
 
 def _split_folders(folder: Path) -> list[Path]:
     return [below for below in subfolders(folder) if split_named(below.name) != "all"]
+
+
+def _holds_unsplit(labels: Path) -> bool:
+    """Whether there are label files outside the folders that are named after a split."""
+    others = [below for below in subfolders(labels) if split_named(below.name) == "all"]
+    files = chain(files_in(labels, [".txt"]), *(files_under(below, [".txt"]) for below in others))
+    return any(not file.name.lower().endswith(NAME_FILES) for file in files)
 
 
 def listed_names(file: Path) -> dict[int, str]:
