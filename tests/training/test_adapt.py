@@ -220,6 +220,37 @@ def test_a_single_picture_is_trained_on_and_not_scored(owl, tmp_path, caplog):
     assert "Nothing is scored" in caplog.text
 
 
+def test_validation_pictures_are_not_trained_on(owl, labels, tmp_path, caplog):
+    content = json.loads(labels.read_text())
+    content["images"] = content["images"][:2]
+    content["annotations"] = [row for row in content["annotations"] if row["image_id"] < 2]
+    part = labels.with_name("part.json")
+    part.write_text(json.dumps(content))
+    same = {"model": owl, "steps": 1, "method": "head"}
+    report = skysift.adapt(labels, tmp_path / "apart", val=part, **same)
+    assert (report.training_images, report.after.images) == (6, 2)
+    assert skysift.adapt(part, tmp_path / "alike", val=part, **same).training_images == 2
+    assert "also trained on" in caplog.text
+
+
+def test_what_was_left_out_of_the_labels_is_said(owl, tmp_path, caplog):
+    labels = tiny.squares(tmp_path / "data")
+    labels.with_name("1.png").unlink()
+    with caplog.at_level("INFO", "skysift"):
+        skysift.adapt(labels, tmp_path / "out", model=owl, steps=1, method="head", score=False)
+    assert "missing photos: 1" in caplog.text
+
+
+def test_a_class_is_found_by_its_name_in_the_labels(labels, tmp_path):
+    base, renamed = bases.yolo(tmp_path / "closed", closed=True), labels.with_name("renamed.json")
+    text = labels.read_text().replace("red thing", "Red-Thing").replace("blue thing", "cls_3")
+    renamed.write_text(text)
+    recipe = quick(base, text={"prompts": {"cls_3": "blue thing"}})
+    skysift.adapt(renamed, tmp_path / "out", model=base, steps=1, recipe=recipe, score=False)
+    aliases = open_model(tmp_path / "out").card.aliases
+    assert (aliases["red-thing"], aliases["cls 3"]) == (["red thing"], ["blue thing"])
+
+
 def test_crops_are_cut_at_the_scale_that_detect_uses(owl, tmp_path):
     card = open_model(owl).card
     dataset = read_dataset(tiny.squares(tmp_path / "large", side=192))

@@ -16,7 +16,8 @@ from accelerate import Accelerator
 from accelerate.utils import gather_object
 
 from skysift.datasets.dataset import Dataset
-from skysift.datasets.read import read_dataset, splits_of
+from skysift.datasets.prompts import default_prompt
+from skysift.datasets.read import Split, read_dataset, splits_of
 from skysift.datasets.split import hold_out
 from skysift.errors import UsageError
 from skysift.files import replacing, write_json
@@ -122,21 +123,41 @@ def _read_data(
     score: bool,
 ) -> tuple[Dataset, dict[str, Dataset]]:
     """What to train on, and what to score on by the prefix of its scores' names."""
-    prompts = recipe.text.prompts or None
-    dataset, tests = read_dataset(data, split="train", prompts=prompts), {}
+    prompts = recipe.text.prompts
+    dataset, tests = _read(data, "train", prompts), {}
     if val or (score and {"train", "val"} <= splits_of(data)):
-        tests[""] = read_dataset(val or data, split="val", prompts=prompts)
+        tests[""] = _read(val or data, "val", prompts)
+        dataset = _apart(dataset, tests[""])
     elif score and _has_objects(dataset):
         if parts := _spare(dataset):
             dataset, tests[""] = parts
         else:
             log.warning("Nothing is scored: no sequence can be spared. Name a validation set")
     if retain:
-        tests["retain_"] = read_dataset(retain, split="val")
+        tests["retain_"] = _read(retain, "val", {})
     for own in (dataset, *tests.values()):
         if not _has_objects(own):
             raise UsageError(f"{own.title} has no labelled objects")
     return dataset, tests
+
+
+def _read(path: str | Path, split: Split, prompts: Mapping[str, str]) -> Dataset:
+    dataset = read_dataset(path, split=split, prompts=prompts)
+    log.info("%s", dataset.describe())
+    return dataset
+
+
+def _apart(dataset: Dataset, val: Dataset) -> Dataset:
+    """`dataset` without the pictures of `val`, unless that leaves nothing to learn from."""
+    held = {sample.path.resolve() for sample in val.samples}
+    rest = replace(dataset, samples=[s for s in dataset.samples if s.path.resolve() not in held])
+    if not (shared := len(dataset.samples) - len(rest.samples)):
+        return dataset
+    if not _has_objects(rest):
+        log.warning("%d validation images are also trained on, so the scores flatter", shared)
+        return dataset
+    log.warning("%d images are in the validation set too, and are left out of training", shared)
+    return rest
 
 
 def _spare(dataset: Dataset) -> tuple[Dataset, Dataset] | None:
@@ -234,7 +255,14 @@ class _Run:
         )
         card = trained_card(base.card, recipe, class_prompts(dataset))
         sight = replace(base.card.sight, finest=card.sight.finest)
-        card = replace(card, sight=sight, adaptation=adaptation.model_dump())
+        # A class is also asked for as the labels spell it, which its prompt may not.
+        aliases = card.aliases | {
+            spelling: [normalise(prompt)]
+            for name, prompt in dataset.prompts.items()
+            for spelling in (normalise(name), default_prompt(name))
+            if spelling not in card.classes
+        }
+        card = replace(card, sight=sight, aliases=aliases, adaptation=adaptation.model_dump())
         network = base.load_network()
         torch.manual_seed(recipe.seed)
         pupil = Pupil(base, network, card)
