@@ -165,6 +165,15 @@ def test_silence_and_failures_are_scored_as_nothing_and_reported(tmp_path):
     assert result.warnings[1].startswith("1 of 3 images are not in the predictions")
 
 
+def test_a_raster_that_failed_part_way_is_reported(tmp_path):
+    block = json.loads(line("a.jpg", GUESSES["a"])) | {"window": [0, 0, 100, 100]}
+    lines = block, {"source": "a.jpg", "error": "a block is damaged"}
+    file = write(tmp_path / "p.jsonl", "\n".join(map(json.dumps, lines)))
+    result = skysift.evaluate("set", predictions=file)
+    assert result.score.classes["car"].recall == 0.5
+    assert "a.jpg: a block is damaged" in result.predictions.failed[0]
+
+
 def test_scoring_does_not_import_torch(tmp_path):
     code = "import skysift, sys; skysift.evaluate('set', predictions='out'); print(*sys.modules)"
     as_detect_output(tmp_path)

@@ -126,7 +126,10 @@ class Collector:
         return Predictions(
             [join(self._parts.pop(index, [])) for index in range(len(samples))],
             [str(samples[index].path) for index in silent if index not in self._failed],
-            [self._failed[index] for index in silent if index in self._failed],
+            [
+                cause + (" (the part that was searched counts)" if index in self._places else "")
+                for index, cause in sorted(self._failed.items())
+            ],
         )
 
     def _by_ending(self, depth: int, by_stem: bool) -> dict[tuple[str, ...], list[int]]:
