@@ -113,3 +113,10 @@ def test_the_report_stands_alone_and_keeps_names_as_text(protocol, tmp_path):
     assert page.count("data:image/jpeg") == 2
     assert f"{results[1].score.ap:+.3f} AP" in page
     assert "1 found, 0 false, 0 missed" in page
+
+
+def test_the_report_takes_a_file_name_that_is_not_utf8(tmp_path):
+    dataset = made.memory([("car", 10, 20, 30, 40)])
+    result = skysift.evaluate(dataset, predictions=write(tmp_path / "none.json", "[]"))
+    write_report(tmp_path / "report.html", [replace(result, name="v\udcf6gel.json")])
+    assert "v?gel.json" in (tmp_path / "report.html").read_text()

@@ -53,7 +53,7 @@ def write_report(
         worst=_worst(scores[0], mistakes),
         summary=summary,
     )
-    write_text(Path(path), page)
+    write_text(Path(path), page.encode(errors="replace").decode())  # File names may not be UTF-8.
 
 
 def _points(curve: np.ndarray) -> str:
