@@ -112,6 +112,7 @@ def test_a_damaged_photo_costs_only_its_own_objects(evaluate, tmp_path):
         (["--prompts", "lorry=truck"], "'lorry' is not a class"),
         (["--submission", "set/annotations"], "new or empty folder"),
         (["--predictions", "p.jsonl", "--report", "p.jsonl"], "name a new file"),
+        (["--predictions", "out", "--save-predictions", "out/detections.jsonl"], "name a new file"),
         (["--model", "a", "--model", "b", "--fit-thresholds", "t.json"], "take one model"),
     ],
 )

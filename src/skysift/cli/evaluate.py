@@ -117,7 +117,7 @@ def evaluate(
 
 def _protect(files: list[Path | None], submission: Path | None, inputs: list[Path]) -> None:
     """Before the slow part, refuse outputs that cannot be written or would replace an input."""
-    taken = {path.resolve() for path in inputs}
+    taken = {file.resolve() for path in inputs for file in (path, path / "detections.jsonl")}
     for file in filter(None, files):
         if file.is_dir() or file.resolve() in taken:
             raise UsageError(f"{file} is a folder, an input or another output; name a new file")
