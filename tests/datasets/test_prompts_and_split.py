@@ -35,6 +35,12 @@ def test_flights_videos_and_augmented_copies_are_sequences(tmp_path):
     assert [s.sequence for s in dataset.samples] == ["0000001", "M0101", "p_jpg", "p_jpg", "q"]
 
 
+def test_the_frames_that_roboflow_cut_from_a_video_are_a_sequence(tmp_path):
+    names = ["DJI_7_MP4-0001_jpg.rf.1f", "DJI_7_MP4-0002_jpg.rf.2e", "pass_mov-3_jpg.rf.3d"]
+    dataset = read_dataset(made.visdrone(tmp_path, {name: [] for name in names}))
+    assert [s.sequence for s in dataset.samples] == ["DJI_7_MP4", "DJI_7_MP4", "pass_mov"]
+
+
 def in_sequences(sizes):
     dataset = made.memory([])
     sequences = [str(index) for index, size in enumerate(sizes) for _ in range(size)]

@@ -14,7 +14,10 @@ from skysift.media.photos import photo_size
 NO_BOXES = np.zeros((0, 4))
 _SLACK = 0.01  # Pixels. Normalised coordinates overshoot by this much from rounding alone.
 # VisDrone's flights and UAVDT's videos, which keep their names when converted to other formats.
-_SEQUENCE = re.compile(r"\d{7}(?=_\d{5}_d_\d{7})|M\d{4}(?=[_/]img\d{6})")
+_SEQUENCE = re.compile(
+    r"\d{7}(?=_\d{5}_d_\d{7})|M\d{4}(?=[_/]img\d{6})"
+    r"|(?<![^/])[^/]+_(?i:mp4|mov|avi|mkv)(?=-\d+_jpg)"  # A video that Roboflow cut into frames.
+)
 
 
 def corners(rows: np.ndarray) -> np.ndarray:
