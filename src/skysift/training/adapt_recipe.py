@@ -21,7 +21,8 @@ from skysift.vocabulary import normalise
 _CROP_SIDES = 256, 640
 
 
-class AdaptRecipe(Recipe):  # type: ignore[misc]  # mypy does not see that frozen is inherited.
+# Depending on its cache, mypy does not see that frozen is inherited.
+class AdaptRecipe(Recipe):  # type: ignore[misc, unused-ignore]
     """A whole adaptation. Its `budget.minutes` covers loading and scoring too."""
 
     adapter: AdapterOptions = AdapterOptions()
