@@ -11,6 +11,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from skysift.datasets.read import read_dataset
 from skysift.jobs.calibration import Calibration
 from skysift.models import checkpoint
 from skysift.models.catalogue import STARTER, open_model
@@ -22,7 +23,7 @@ from skysift.training.start import trained_card
 
 def package(run: Path, train: Path) -> None:
     model = open_model(RunFolder(run).last)
-    card = trained_card(model.card, read_recipe("starter"), model.card.classes)
+    card = trained_card(model.card, read_recipe("starter"), read_dataset(train, split="train"))
     calibration, text = Calibration(train, model), model.embed(card.classes)
     with tempfile.TemporaryDirectory() as scratch:
         export_graph(model, text, Path(scratch) / "float.onnx")

@@ -5,7 +5,6 @@ import socket
 import subprocess
 import sys
 import time
-from dataclasses import replace
 
 import pytest
 import tiny
@@ -246,4 +245,4 @@ def test_the_papers_recipe_runs_on_coco_from_an_imported_checkpoint(data, tmp_pa
     assert run.best_ap is not None and all(r["loss"] > 0 for r in metrics(run.folder))
     card = open_model(run.folder).card
     assert (card.closed, card.classes, card.licence) == (False, names, "AGPL-3.0")
-    assert replace(card, config={}) == replace(open_model(tmp_path / "world.pt").card, config={})
+    assert card.sight == open_model(tmp_path / "world.pt").card.sight

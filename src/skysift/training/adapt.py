@@ -16,8 +16,6 @@ from accelerate import Accelerator
 from accelerate.utils import gather_object
 
 from skysift.datasets.dataset import Dataset
-from skysift.datasets.prompts import default_prompt
-from skysift.datasets.read import Split, read_dataset, splits_of
 from skysift.datasets.split import hold_out
 from skysift.errors import UsageError
 from skysift.files import replacing, write_json
@@ -34,7 +32,8 @@ from skysift.training.adapt_recipe import (
     read_adapt_recipe,
 )
 from skysift.training.adapt_report import AdaptReport, Exam, Marks
-from skysift.training.batches import Batches, class_prompts
+from skysift.training.batches import Batches
+from skysift.training.data import classes_in, read_labelled, read_splits
 from skysift.training.pupil import Pupil
 from skysift.training.run_folder import RunFolder
 from skysift.training.start import trained_card
@@ -123,41 +122,16 @@ def _read_data(
     score: bool,
 ) -> tuple[Dataset, dict[str, Dataset]]:
     """What to train on, and what to score on by the prefix of its scores' names."""
-    prompts = recipe.text.prompts
-    dataset, tests = _read(data, "train", prompts), {}
-    if val or (score and {"train", "val"} <= splits_of(data)):
-        tests[""] = _read(val or data, "val", prompts)
-        dataset = _apart(dataset, tests[""])
-    elif score and _has_objects(dataset):
+    dataset, held_out = read_splits(data, val, recipe.text.prompts, own_val=score)
+    tests = {"": held_out} if held_out else {}
+    if score and not held_out:
         if parts := _spare(dataset):
             dataset, tests[""] = parts
         else:
             log.warning("Nothing is scored: no sequence can be spared. Name a validation set")
     if retain:
-        tests["retain_"] = _read(retain, "val", {})
-    for own in (dataset, *tests.values()):
-        if not _has_objects(own):
-            raise UsageError(f"{own.title} has no labelled objects")
+        tests["retain_"] = read_labelled(retain, "val", {})
     return dataset, tests
-
-
-def _read(path: str | Path, split: Split, prompts: Mapping[str, str]) -> Dataset:
-    dataset = read_dataset(path, split=split, prompts=prompts)
-    log.info("%s", dataset.describe())
-    return dataset
-
-
-def _apart(dataset: Dataset, val: Dataset) -> Dataset:
-    """`dataset` without the pictures of `val`, unless that leaves nothing to learn from."""
-    held = {sample.path.resolve() for sample in val.samples}
-    rest = replace(dataset, samples=[s for s in dataset.samples if s.path.resolve() not in held])
-    if not (shared := len(dataset.samples) - len(rest.samples)):
-        return dataset
-    if not _has_objects(rest):
-        log.warning("%d validation images are also trained on, so the scores flatter", shared)
-        return dataset
-    log.warning("%d images are in the validation set too, and are left out of training", shared)
-    return rest
 
 
 def _spare(dataset: Dataset) -> tuple[Dataset, Dataset] | None:
@@ -165,17 +139,9 @@ def _spare(dataset: Dataset) -> tuple[Dataset, Dataset] | None:
     several = len({sample.sequence for sample in dataset.samples}) > 1
     for seed in range(_SPLITS_TRIED if several else 0):
         kept, held = hold_out(dataset, _HELD_OUT, seed)
-        if _classes_in(kept) == _classes_in(dataset) and _has_objects(held):
+        if classes_in(kept) == classes_in(dataset) and classes_in(held):
             return kept, held
     return None
-
-
-def _classes_in(dataset: Dataset) -> set[int]:
-    return {index for s in dataset.samples for index in s.classes[~s.crowd].tolist()}
-
-
-def _has_objects(dataset: Dataset) -> bool:
-    return bool(_classes_in(dataset))
 
 
 @dataclass
@@ -253,16 +219,9 @@ class _Run:
         adaptation = Adaptation(
             base=self.origin, options=recipe.adapter, window=recipe.augment.size
         )
-        card = trained_card(base.card, recipe, class_prompts(dataset))
+        card = trained_card(base.card, recipe, dataset)
         sight = replace(base.card.sight, finest=card.sight.finest)
-        # A class is also asked for as the labels spell it, which its prompt may not.
-        aliases = card.aliases | {
-            spelling: [normalise(prompt)]
-            for name, prompt in dataset.prompts.items()
-            for spelling in (normalise(name), default_prompt(name))
-            if spelling not in card.classes
-        }
-        card = replace(card, sight=sight, aliases=aliases, adaptation=adaptation.model_dump())
+        card = replace(card, sight=sight, adaptation=adaptation.model_dump())
         network = base.load_network()
         torch.manual_seed(recipe.seed)
         pupil = Pupil(base, network, card)

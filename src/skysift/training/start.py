@@ -8,6 +8,8 @@ from typing import Any
 
 import torch
 
+from skysift.datasets.dataset import Dataset
+from skysift.datasets.prompts import default_prompt
 from skysift.errors import UsageError
 from skysift.models.card import Card, Sight
 from skysift.models.catalogue import open_model
@@ -17,7 +19,7 @@ from skysift.models.model import Model
 from skysift.models.yolo_world.conversion import fit_pinwheels
 from skysift.models.yolo_world.design import describe, pinwheel_layers
 from skysift.models.yolo_world.network import YoloWorld
-from skysift.training.batches import Batches
+from skysift.training.batches import Batches, class_prompts
 from skysift.training.recipe import Recipe
 from skysift.vocabulary import normalise
 
@@ -75,14 +77,21 @@ def starting_network(
     return network
 
 
-def trained_card(card: Card, recipe: Recipe, classes: list[str]) -> Card:
-    """`card` after training on `classes`."""
-    release = recipe.release
+def trained_card(card: Card, recipe: Recipe, dataset: Dataset) -> Card:
+    """`card` after training on `dataset`."""
+    release, classes = recipe.release, class_prompts(dataset)
     inherited = {word: terms for word, terms in card.aliases.items() if set(terms) <= set(classes)}
     given = {normalise(word): list(map(normalise, row)) for word, row in release.aliases.items()}
     # A shipped recipe may be run on data with other classes than its aliases name.
     aliases = inherited | {
         word: terms for word, terms in given.items() if set(terms) <= set(classes)
+    }
+    # A class is also asked for as the labels spell it, which its prompt may not.
+    aliases |= {
+        spelling: [normalise(prompt)]
+        for name, prompt in dataset.prompts.items()
+        for spelling in (normalise(name), default_prompt(name))
+        if spelling not in classes
     }
     synonyms = {normalise(prompt) for prompt in recipe.text.synonyms}
     if unused := sorted(given.keys() - aliases.keys() | synonyms - set(classes)):

@@ -9,12 +9,12 @@ from accelerate import Accelerator, DistributedDataParallelKwargs
 from pydantic import ValidationError
 
 from skysift.datasets.dataset import Dataset
-from skysift.datasets.read import read_dataset, splits_of
 from skysift.errors import UsageError
 from skysift.files import fingerprint
 from skysift.models.checkpoint import write_checkpoint
 from skysift.pipeline.settings import Settings
 from skysift.training.batches import Batches, class_prompts
+from skysift.training.data import read_splits
 from skysift.training.recipe import Budget, Recipe, explain, read_recipe
 from skysift.training.run_folder import RunFolder
 from skysift.training.start import starting_model, starting_network, trained_card
@@ -50,16 +50,11 @@ def train(
     Without `val`, the dataset's own validation split is used if it has one.
     """
     recipe = _overridden(recipe, model, steps, minutes)
-    prompts = recipe.text.prompts or None
-    dataset = read_dataset(data, split="train", prompts=prompts)
-    if not any((~sample.crowd).any() for sample in dataset.samples):
-        raise UsageError(f"{data} has no labelled objects to train on")
-    val = val or (data if {"train", "val"} <= splits_of(data) else None)
-    held_out = read_dataset(val, split="val", prompts=prompts) if val else None
+    dataset, held_out = read_splits(data, val, recipe.text.prompts)
 
     classes = class_prompts(dataset)
     start = starting_model(recipe, classes)
-    card = trained_card(start.card, recipe, classes)
+    card = trained_card(start.card, recipe, dataset)
     if card.sight.fixed:
         augment = recipe.augment.model_copy(update={"size": card.sight.tile})
         recipe = recipe.model_copy(update={"augment": augment})
