@@ -21,7 +21,7 @@ _MOST_IN_A_BATCH = 8  # Pieces. More than one lets a worker decode a photo while
 
 def check_ray(workers: int | None) -> None:
     if find_spec("ray") is None:
-        raise UsageError("a cluster needs Ray: pip install 'skysift[ray]'")
+        raise UsageError("a cluster needs Ray: run pip install '.[ray]' in Skysift's folder")
     if workers is not None and workers < 1:
         raise UsageError(f"workers must be 1 or more, not {workers}")
 
