@@ -15,8 +15,9 @@ from skysift.graphs import compile_graph, core
 
 Ranges = Mapping[str, Any]  # By layer, its input's (lowest, highest): numbers, or one per channel.
 
-# Weights take seven bits. With eight, CPUs without VNNI overflow their 16-bit sums.
-_TOP = 63
+# The largest weight. A CPU without VNNI sums pairs of products in 16 bits, which overflow where
+# the inputs are large bytes too: pixels and a transformer's tokens, but seldom what follows SiLU.
+_FULL, _HALVED = 127, 63
 # These only move values about, so they can work on bytes as well.
 _MOVERS = {"Concat", "Split", "Slice", "Resize", "MaxPool", "Pad", "Identity"}
 
@@ -52,8 +53,8 @@ def quantise(graph: onnx.ModelProto, ranges: Ranges) -> None:
         if key not in ranges:
             continue
         if node.op_type == "Conv":
+            editor.round_weights(node, editor.weight(node), 0, _FULL if fed else _HALVED)
             fed[node.input[0]] = list(ranges[key])
-            editor.round_weights(node, editor.weight(node), axis=0)
         else:
             _quantise_product(editor, node, ranges[key])
     for tensor, (low, high) in _at_sources(graph.graph, fed).items():
@@ -84,7 +85,7 @@ def _quantise_product(editor: "_Editor", node: onnx.NodeProto, ends: np.ndarray)
     smoothed = editor.before(node, "Mul", [node.input[0], editor.constant(1 / share)])
     editor.round_output(smoothed, (ends[0] / share).min(), (ends[1] / share).max())
     node.input[0] = smoothed
-    editor.round_weights(node, weight * share[:, None], axis=1)
+    editor.round_weights(node, weight * share[:, None], 1, _HALVED)
 
 
 def _at_sources(graph: onnx.GraphProto, fed: dict[str, list[float]]) -> dict[str, list[float]]:
@@ -138,9 +139,9 @@ class _Editor:
         self._before.setdefault(node.output[0], []).append(new)
         return name
 
-    def round_weights(self, node: onnx.NodeProto, weight: np.ndarray, axis: int) -> None:
+    def round_weights(self, node: onnx.NodeProto, weight: np.ndarray, axis: int, top: int) -> None:
         others = tuple(index for index in range(weight.ndim) if index != axis)
-        step = (np.abs(weight).max(others, keepdims=True) / _TOP).clip(1e-12).astype(np.float32)
+        step = (np.abs(weight).max(others, keepdims=True) / top).clip(1e-12).astype(np.float32)
         parts = np.round(weight / step).astype(np.int8), step.ravel(), np.zeros(step.size, np.int8)
         inputs = [self.constant(part) for part in parts]
         node.input[1] = self.before(node, "DequantizeLinear", inputs, axis=axis)
