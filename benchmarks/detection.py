@@ -54,18 +54,19 @@ def network(folder: Path) -> None:
     torch.set_num_threads(CORES)  # Its first prediction leaves it with fewer.
 
     bare = peer.predictor.model
-    pixels = torch.from_numpy(FRAME).permute(2, 0, 1)[None].contiguous() / 255
+    pixels = torch.from_numpy(FRAME[None]).permute(0, 3, 1, 2) / 255  # Channels last, its best.
     engine, text = CompiledEngine(ours.model), ours.model.embed(NAMES)
-    cases = {
+    networks = {
         "Ultralytics, PyTorch": torch.inference_mode()(partial(bare, pixels)),
         "Skysift": partial(engine.run, FRAME[None], text),
     }
-    show("YOLO-World-S at 736x1280, the network alone", race(cases, 11))
-    cases = {
+    calls = {
         f"Ultralytics predict ({found[0]} objects)": predict,
         f"Skysift detect ({found[1]} objects)": partial(detect, threshold=threshold),
     }
-    show("The same, from an array to boxes", race(cases, 11))
+    times = race(networks | calls, 15)
+    show("YOLO-World-S at 736x1280, the network alone", {name: times[name] for name in networks})
+    show("The same, from an array to boxes", {name: times[name] for name in calls})
 
 
 def engines(folder: Path) -> None:
@@ -74,14 +75,14 @@ def engines(folder: Path) -> None:
 
     square = np.ascontiguousarray(read_photo(DATA / "survey/DJI_0031.JPG").pixels[:768, :768])
     models = {"YOLO-World-S": checkpoint(folder, "s"), "starter": "starter", "owlvit": "owlvit"}
-    for title, source in models.items():
-        model = open_model(source)
+    for title, source in {**models, "starter in INT8": "starter"}.items():
+        model, int8 = open_model(source), title not in models
         tiles, text = (square if model.card.sight.fixed else FRAME)[None], model.embed(NAMES)
-        export_graph(model, text, folder / "graph.onnx")
+        export_graph(model, text, folder / "graph.onnx", model.card.ranges if int8 else None)
         session = onnxruntime.InferenceSession(folder / "graph.onnx")
         cases = {
             "ONNX Runtime": partial(session.run, None, {"pixels": tiles, "text": text}),
-            "OpenVINO": partial(CompiledEngine(model).run, tiles, text),
+            "OpenVINO": partial(CompiledEngine(model, int8).run, tiles, text),
         }
         show(f"{title} at {tiles.shape[1]}x{tiles.shape[2]}", race(cases, 7))
 

@@ -64,7 +64,7 @@ class Network(nn.Module, ABC):
 
 def as_input(tiles: Tensor) -> Tensor:
     """The `pixels` of a network, from uint8 (batch, height, width, 3)."""
-    return (tiles.float() / 255).permute(0, 3, 1, 2)
+    return tiles.permute(0, 3, 1, 2).float() / 255
 
 
 def build_network(card: Card) -> Network:

@@ -85,14 +85,11 @@ class TextGate(nn.Module):
     def forward(self, x: Tensor, text: Tensor) -> Tensor:
         """Gate `x` (batch, width, rows, columns) by `text` (batch or 1, prompts, text width)."""
         guides = self.guide(text) / math.sqrt(HEAD_WIDTH)
-        guides = guides.reshape(len(text), -1, self.heads, HEAD_WIDTH).permute(0, 2, 3, 1)
-        # Channels last is how both PyTorch and the engines hold `x`, so these are not copies.
-        cells = x.permute(0, 2, 3, 1).reshape(len(x), -1, self.heads, HEAD_WIDTH)
-        best = (cells.transpose(1, 2) @ guides).amax(3).transpose(1, 2)
-        gate = torch.sigmoid(best + self.bias.to(best.dtype))
-        value = self.value(x).permute(0, 2, 3, 1)
-        gated = value.reshape(cells.shape) * gate[..., None]
-        return gated.reshape(value.shape).permute(0, 3, 1, 2)
+        guides = guides.reshape(len(text), -1, self.heads, HEAD_WIDTH).transpose(1, 2)
+        by_head = len(x), self.heads, HEAD_WIDTH, -1
+        best = (guides @ x.reshape(by_head)).amax(2, keepdim=True)
+        gate = torch.sigmoid(best + self.bias.to(best.dtype)[:, None, None])
+        return (self.value(x).reshape(by_head) * gate).reshape(x.shape)
 
 
 class CrossStage(nn.Module):

@@ -87,4 +87,4 @@ class Head(nn.Module):
 
 
 def _by_cell(x: Tensor) -> Tensor:
-    return x.permute(0, 2, 3, 1).flatten(1, 2)
+    return x.flatten(2).transpose(1, 2)
