@@ -1,7 +1,6 @@
 """The speed and memory of whole flights.
 
 python benchmarks/flights.py video     frame rate and tracking on the real clip
-python benchmarks/flights.py start     a warm `detect` of one photo
 python benchmarks/flights.py mosaic    memory on a 60,000 px map; add `striped` for that layout
 python benchmarks/flights.py stream    memory on 100,000 frames
 """
@@ -31,7 +30,6 @@ from jobs.standin import Rectangles, create_map, ground, paint, read_output  # n
 import skysift  # noqa: E402
 from skysift.boxes import iou  # noqa: E402
 from skysift.media.video import read_frames  # noqa: E402
-from skysift.outputs.draw import save_picture  # noqa: E402
 
 DATA = Path(os.environ.get("SKYSIFT_DATA", ROOT.parent / "shared" / "data"))
 CLIP = DATA / "video" / "junction.mp4"
@@ -66,17 +64,6 @@ def video(scratch):
         if iou(np.array(record["box"]), marked[line["frame"]]) > 0.5
     )
     print(f"frames of the marked car by id, of {summary.frames}: {dict(ids)}")
-
-
-def start(scratch):
-    save_picture(scratch / "a.jpg", next(read_frames(CLIP)).pixels)
-    words = ["detect", scratch / "a.jpg", "--find", "car", "--out", scratch / "out", "--overwrite"]
-    seconds = []
-    for _ in range(6):
-        began = time.perf_counter()
-        subprocess.run([sys.executable, "-m", "skysift", *words], check=True, capture_output=True)
-        seconds.append(time.perf_counter() - began)
-    print(f"one 1024 x 540 photo, from start to exit: {statistics.median(seconds[1:]):.2f} s")
 
 
 def mosaic(scratch, layout="tiled", side=60_000):
@@ -137,5 +124,5 @@ def measure(scratch, source, detector=None, total=None):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        commands = {run.__name__: run for run in (video, start, mosaic, stream, measure)}
+        commands = {run.__name__: run for run in (video, mosaic, stream, measure)}
         commands[sys.argv[1]](Path(folder), *sys.argv[2:])
