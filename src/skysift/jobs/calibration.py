@@ -85,7 +85,10 @@ class Calibration:
     def compare(self, model: Model) -> Verdict:
         """Run `model`, which has both precisions, on the pictures that were not measured."""
         exact, rounded = (self._search(model, int8) for int8 in (False, True))
-        kept = np.concatenate([_found_again(*pair) for pair in zip(exact, rounded, strict=True)])
+        # In a picture with few objects, most of the best boxes are noise, which any change moves.
+        floor = max(found.scores.max(initial=0) for found in exact) / 4
+        pairs = zip((found[found.scores >= floor] for found in exact), rounded, strict=True)
+        kept = np.concatenate([_found_again(*pair) for pair in pairs])
         scores: list[float | None] = [None, None]
         dataset = self._checked.with_classes(list(self._labelled)) if self._labelled else None
         if dataset and any((~sample.crowd).any() for sample in dataset.samples):
