@@ -114,13 +114,20 @@ def read_header(path: str | os.PathLike[str]) -> Header:
     return Header(size, _orientation(exif), exif, xmp if isinstance(xmp, bytes) else b"")
 
 
+@contextmanager
+def naming(path: str | os.PathLike[str]) -> Iterator[None]:
+    """Put the file's name before the cause of an `InputError`."""
+    try:
+        yield
+    except InputError as error:
+        raise InputError(f"{os.fspath(path)}: {error}") from error
+
+
 def as_pixels(image: Picture) -> np.ndarray:
     """Contiguous uint8 RGB from a path, a PIL image, or a grey or RGB array, alpha or not."""
     if isinstance(image, str | os.PathLike):
-        try:
+        with naming(image):
             return read_photo(image).pixels
-        except InputError as error:
-            raise InputError(f"{os.fspath(image)}: {error}") from error
     if isinstance(image, Image.Image):
         return show(_from_pillow(image).pixels, _orientation(_image_exif(image)))
     if not isinstance(image, np.ndarray):

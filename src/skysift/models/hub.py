@@ -30,7 +30,10 @@ def cached_folder(repository: str) -> Path | None:
 
 def download(repository: str, name: str) -> Path:
     """One file of a repository."""
-    return cached_file(repository, name) or _snapshot(repository, [name]) / name
+    path = cached_file(repository, name) or _snapshot(repository, [name]) / name
+    if not path.is_file():
+        raise UnavailableError(f"cannot download {name} from {repository}")
+    return path
 
 
 def model_folder(source: str) -> Path:
@@ -40,7 +43,7 @@ def model_folder(source: str) -> Path:
     if folder := cached_folder(source):
         return folder
     for weights in _WEIGHTS:
-        folder = _snapshot(source, ["*.json", "*.txt", weights], required=False)
+        folder = _snapshot(source, ["*.json", "*.txt", weights])
         if _is_whole(folder):
             return folder
     raise UnavailableError(f"{source} lacks a configuration, a tokenizer or weights")
@@ -65,14 +68,11 @@ def _is_whole(folder: Path) -> bool:
     )
 
 
-def _snapshot(repository: str, patterns: list[str], required: bool = True) -> Path:
+def _snapshot(repository: str, patterns: list[str]) -> Path:
     from huggingface_hub import snapshot_download
 
     try:
-        folder = Path(snapshot_download(repository, allow_patterns=patterns))
+        return Path(snapshot_download(repository, allow_patterns=patterns))
     except Exception as error:  # The hub client raises its own, its HTTP library's and the OS's.
         cause = str(error).strip().partition("\n")[0]
         raise UnavailableError(f"cannot download {repository}: {cause}") from error
-    if required and not (folder / patterns[0]).is_file():
-        raise UnavailableError(f"cannot download {patterns[0]} from {repository}")
-    return folder

@@ -9,9 +9,8 @@ from pathlib import Path
 from typing import Any, Literal
 
 from skysift.detections import Detections
-from skysift.errors import InputError
 from skysift.files import fingerprint
-from skysift.media.photos import as_pixels
+from skysift.media.photos import as_pixels, naming
 from skysift.models.catalogue import open_model
 from skysift.models.fallback import open_fallback
 from skysift.models.model import Model
@@ -54,10 +53,8 @@ class Detector:
         search = self.search(find, negative=negative, settings=settings)
         if not isinstance(image, str | os.PathLike):
             return search.run(as_pixels(image))
-        try:
+        with naming(image):
             return search.run_photo(image)[0]
-        except InputError as error:
-            raise InputError(f"{os.fspath(image)}: {error}") from error
 
     def search(
         self, find: Find, *, negative: str | Iterable[str] = (), settings: Settings | None = None
