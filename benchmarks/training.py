@@ -1,4 +1,4 @@
-"""Training measured on VisDrone. Run a command again to go on where it stopped.
+"""Training measured on VisDrone. Run `ablation` again to go on where it stopped.
 
     python benchmarks/training.py speed TRAIN OUT       # time to accuracy, beside Ultralytics
     python benchmarks/training.py ablation TRAIN OUT    # baseline, B, H and B+H at n scale
@@ -41,12 +41,16 @@ def drone(validations: int = 0, **tables: dict) -> Recipe:
 
 
 @app.command
-def speed(train: Path, out: Path, *, steps: int = 500, peer_crops: int = 36_000) -> None:
+def speed(train: Path, out: Path, *, steps: int = 900, peer_crops: int = 36_000) -> None:
     """From random weights: our short run, then YOLOv8n on 320 px crops as Ultralytics trains it."""
+    if (out / "speed").exists():
+        raise SystemExit(f"{out} holds an earlier run, and a resumed one cannot be timed")
     recipe = drone(optimiser={"warm_up": 0.05, "batch": 8, "average_ramp": 10_000})
+    began = time.process_time()
     run = skysift.train(recipe, train, out / "speed", steps=steps)
+    spent = time.process_time() - began
     ap = skysift.evaluate(VAL, model=run.folder).score.ap
-    print(f"Skysift: AP {ap:.3f} after {run.seconds / 60:.1f} minutes")
+    print(f"Skysift: AP {ap:.3f} after {spent / 60:.1f} processor minutes")
     waiting = np.mean([record["waiting"] for record in RunFolder(run.folder).metrics()])
 
     # Waiting hides loading behind the step, but on a CPU the two share cores. So count its work.
@@ -54,8 +58,8 @@ def speed(train: Path, out: Path, *, steps: int = 500, peer_crops: int = 36_000)
     began = time.process_time()
     for number in range(steps):
         batches.make(number, 0, workers)
-    share = (time.process_time() - began) / (run.seconds * CORES)
-    print(f"Data: {waiting:.1%} of a step waited for, {share:.1%} of the cores' time", flush=True)
+    share = (time.process_time() - began) / spent
+    print(f"Data: {waiting:.1%} of a step waited for, {share:.1%} of processor time", flush=True)
     del batches
     if peer_crops:
         _peer(train, out / "peer", peer_crops)
@@ -85,7 +89,7 @@ def _peer(train: Path, out: Path, crops: int) -> None:
     model, clock = YOLO("yolov8n.yaml"), []
     model.add_callback("on_train_batch_start", lambda _: torch.set_num_threads(CORES))
     for event in ("on_train_epoch_start", "on_train_epoch_end"):
-        model.add_callback(event, lambda _: clock.append(time.monotonic()))
+        model.add_callback(event, lambda _: clock.append(time.process_time()))
     settings = {"optimizer": "AdamW", "lr0": 2e-3, "batch": 16, "nbs": 16, "warmup_bias_lr": 0.0}
     settings |= {"warmup_epochs": 0.2, "mosaic": 0.0, "pretrained": False, "amp": False}
     place = {"project": out.resolve(), "exist_ok": True, "plots": False, "val": False}
@@ -97,7 +101,7 @@ def _peer(train: Path, out: Path, crops: int) -> None:
         boxes = model.predict(sample.path, imgsz=size, conf=0.001, max_det=5000)[0].boxes.numpy()
         found.append(Detections(boxes.xyxy, boxes.conf, boxes.cls.astype(int), val.classes))
     minutes = np.diff(clock)[::2].sum() / 60
-    print(f"Ultralytics: AP {score_coco(val, found).ap:.3f} after {minutes:.1f} minutes")
+    print(f"Ultralytics: AP {score_coco(val, found).ap:.3f} after {minutes:.1f} processor minutes")
 
 
 @app.command
