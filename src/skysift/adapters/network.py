@@ -94,6 +94,9 @@ class Adapted(Network):
     def forward(self, pixels: Tensor, text: Tensor) -> tuple[Tensor, Tensor]:
         return self.base(pixels, text)
 
+    def passing(self, pixels: Tensor, text: Tensor, floor: Tensor) -> tuple[Tensor, Tensor]:
+        return self.base.passing(pixels, text, floor)
+
     def loss(
         self, pixels: Tensor, text: Tensor, targets: Targets, options: Mapping[str, Any]
     ) -> dict[str, Tensor]:
@@ -139,9 +142,13 @@ class Adapted(Network):
             if name not in frozen and name.rpartition(".")[0] not in norms
         }
 
-    def fold(self) -> None:
+    def merge(self) -> None:
+        """Add low-rank updates, if there are any, to the weights that they change."""
         if METHODS[self.options.method].visual == "lora":
             merge_lora(self.base)
+
+    def fold(self) -> None:
+        self.merge()
         self.base.fold()
 
 

@@ -1,0 +1,1 @@
+"""The figures of both papers, for any model or dataset."""
