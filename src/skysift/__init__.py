@@ -25,6 +25,7 @@ _PUBLIC = {
     "list_models": "skysift.models.listing",
     "load": "skysift.pipeline.detector",
     "locate_run": "skysift.jobs.locate",
+    "reproduce": "skysift.reproduction.run",
     "run_demo": "skysift.demo.run",
     "serve_review": "skysift.review.server",
     "train": "skysift.training.train",

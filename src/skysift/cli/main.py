@@ -19,6 +19,7 @@ COMMANDS = (
     "background",
     "train",
     "export",
+    "reproduce",
     "models",
     "demo",
 )

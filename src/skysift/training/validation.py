@@ -1,5 +1,8 @@
 """Scoring a network while it trains, through the same pipeline that `evaluate` uses."""
 
+from collections.abc import Callable
+
+import numpy as np
 from accelerate import Accelerator
 from accelerate.utils import gather_object
 
@@ -30,11 +33,25 @@ def validate(
 
 
 def score_network(
-    model: Model, network: Network, dataset: Dataset, settings: Settings, accelerator: Accelerator
+    model: Model,
+    network: Network,
+    dataset: Dataset,
+    settings: Settings,
+    accelerator: Accelerator,
+    *,
+    keep: int | None = None,
+    progress: Callable[[int, int], None] | None = None,
 ) -> Score:
-    """COCO AP of `network`, read with `model`'s card and prompts. Processes share the pictures."""
+    """COCO AP of `network`, read with `model`'s card and prompts. Processes share the pictures.
+
+    With `keep`, only that many detections of each picture count, across classes.
+    """
     search = prepare_search(model, network, dataset, settings)
     own = range(accelerator.process_index, len(dataset.samples), accelerator.num_processes)
-    results = search.run_all(as_pixels(dataset.samples[index].path) for index in own)
+    results = []
+    for result in search.run_all(as_pixels(dataset.samples[index].path) for index in own):
+        results.append(result[np.arange(len(result))[:keep]])  # A slice would hold on to all.
+        if progress:
+            progress(len(results), len(own))
     found = dict(gather_object(list(zip(own, results, strict=True))))
     return score_coco(dataset, [found[index] for index in range(len(dataset.samples))])

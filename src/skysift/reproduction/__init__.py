@@ -1,0 +1,1 @@
+"""The two papers' experiments: their tables as data, and one runner."""
