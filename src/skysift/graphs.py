@@ -4,8 +4,9 @@ import os
 from functools import cache
 from typing import Any
 
-# Left to itself, OpenVINO computes in bfloat16 where it can, which blurs the boxes.
-OPTIONS = {"INFERENCE_PRECISION_HINT": "f32", "PERFORMANCE_HINT": "LATENCY"}
+# Left to itself, OpenVINO computes in bfloat16 where it can, which blurs the boxes. This has it
+# keep the types that the graph states.
+OPTIONS = {"EXECUTION_MODE_HINT": "ACCURACY", "PERFORMANCE_HINT": "LATENCY"}
 
 
 @cache

@@ -23,7 +23,7 @@ class Engine:
     def batch_size(self, shape):
         return 1
 
-    def run(self, tiles, text):
+    def run(self, tiles, text, floor):
         return np.array([[[10.0, 20, 40, 60]]]), text.T[None]
 
 

@@ -45,7 +45,7 @@ class Rectangles(Detector):
     def batch_size(self, shape):
         return 1
 
-    def run(self, tiles, text):
+    def run(self, tiles, text, floor):
         with self._lock:
             self.calls += 1
             self.shapes.add(tiles.shape[2:0:-1])

@@ -34,7 +34,7 @@ class Lookup:
     def batch_size(self, shape):
         return 1
 
-    def run(self, tiles, text):
+    def run(self, tiles, text, floor):
         words = [WORDS[row] for row in text[:, 0]]
         self.asked.append(words)
         scores = np.array([[thing.get(word, 1e-4) for word in words] for thing in SCENE])

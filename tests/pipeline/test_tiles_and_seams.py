@@ -32,7 +32,7 @@ class Blobs:
     def batch_size(self, shape):
         return 3
 
-    def run(self, tiles, text):
+    def run(self, tiles, text, floor):
         boxes, logits = np.zeros((len(tiles), 2000, 4)), np.full((len(tiles), 2000, 1), -20.0)
         for index, tile in enumerate(tiles):
             masks = ((tile[..., channel] > 127).astype(np.uint8) for channel in range(2))

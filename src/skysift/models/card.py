@@ -54,6 +54,8 @@ class Card:
     """For INT8: the lowest and highest that each layer is fed on real pictures."""
     int8_by_default: bool = False
     """INT8 was measured to cost it at most 0.005 AP."""
+    half: str | None = None
+    """The module that was measured to cost it at most 0.005 AP in bfloat16."""
     adaptation: dict[str, Any] | None = None
     """For a model that holds only what was trained: its base, and what was added to it."""
 

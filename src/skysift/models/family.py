@@ -48,6 +48,10 @@ class Network(nn.Module, ABC):
     def forward(self, pixels: Tensor, text: Tensor) -> tuple[Tensor, Tensor]:
         """Boxes (batch, n, 4) as x1, y1, x2, y2 in pixels, and logits (batch, n, prompts)."""
 
+    def passing(self, pixels: Tensor, text: Tensor, floor: Tensor) -> tuple[Tensor, Tensor]:
+        """`forward` on one picture, after `fold`. Rows with no logit at `floor` may be left out."""
+        return self(pixels, text)
+
     @abstractmethod
     def loss(
         self, pixels: Tensor, text: Tensor, targets: Targets, options: Mapping[str, Any]

@@ -78,9 +78,7 @@ class Query:
         thresholds: np.ndarray,
     ) -> Candidates:
         # Comparing logits first leaves few rows to compute scores for.
-        lowest = np.clip(float(thresholds.min()), 1e-30, 1 - 1e-7)
-        floor = float(np.log(lowest / (1 - lowest))) - 1e-3
-        rows = np.flatnonzero(logits.ravel() >= floor) // logits.shape[1]
+        rows = np.flatnonzero(logits.ravel() >= logit_floor(thresholds)) // logits.shape[1]
         rows = rows[np.diff(rows, prepend=-1) > 0]
         best = np.maximum.reduceat(logits[rows][:, columns], starts, axis=1)
         scores = 1 / (1 + np.exp(-best.clip(-80, 80)))
@@ -88,6 +86,12 @@ class Query:
         winners = np.where(passed, scores, -1).argmax(1)
         which, place = np.nonzero(passed & ~self.rivals[np.ix_(classes, classes)][winners])
         return boxes[rows[which]], scores[which, place], classes[place]
+
+
+def logit_floor(thresholds: np.ndarray) -> float:
+    """A logit below this passes none of `thresholds`."""
+    lowest = np.clip(float(thresholds.min()), 1e-30, 1 - 1e-7)
+    return float(np.log(lowest / (1 - lowest))) - 1e-3
 
 
 def label_thresholds(

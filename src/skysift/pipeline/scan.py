@@ -7,7 +7,7 @@ import numpy as np
 
 from skysift.boxes import area, common
 from skysift.models.model import Model
-from skysift.pipeline.query import Query, label_thresholds
+from skysift.pipeline.query import Query, label_thresholds, logit_floor
 from skysift.pipeline.seams import Sightings, classify, mend
 from skysift.pipeline.settings import Settings
 from skysift.pipeline.suppression import suppress
@@ -57,9 +57,10 @@ class Scan:
     def _score(self, pixels: np.ndarray, level: Level) -> Iterator[list[Scored]]:
         """For each window, the answer to each pass of the query."""
         tiles = cut(pixels, level, self.model.card.sight.fill)
+        floor = logit_floor(self.thresholds)
         while batch := list(islice(tiles, self.engine.batch_size(level.shape))):
             stack = batch[0][None] if len(batch) == 1 else np.stack(batch)
-            passes = [self.engine.run(stack, text) for text in self._query.texts]
+            passes = [self.engine.run(stack, text, floor) for text in self._query.texts]
             for index in range(len(batch)):
                 yield [(boxes[index], logits[index]) for boxes, logits in passes]
 

@@ -24,7 +24,7 @@ class EagerEngine:
     def batch_size(self, shape: tuple[int, int]) -> int:
         return 1 if self._device.type == "cpu" else max(_GPU_PIXELS // (shape[0] * shape[1]), 1)
 
-    def run(self, tiles: np.ndarray, text: np.ndarray) -> Scored:
+    def run(self, tiles: np.ndarray, text: np.ndarray, floor: float = -np.inf) -> Scored:
         precision = torch.autocast(self._device.type, torch.float16, enabled=self._half)
         with self._lock, torch.no_grad(), precision:
             pixels = as_input(torch.from_numpy(tiles).to(self._device))

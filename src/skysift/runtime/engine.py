@@ -27,8 +27,11 @@ class Engine(Protocol):
     def batch_size(self, shape: tuple[int, int]) -> int:
         """How many tiles of this width and height to pass at once."""
 
-    def run(self, tiles: np.ndarray, text: np.ndarray) -> Scored:
-        """Score uint8 `tiles` (batch, height, width, 3) against `text` (prompts, width)."""
+    def run(self, tiles: np.ndarray, text: np.ndarray, floor: float = -np.inf) -> Scored:
+        """Score uint8 `tiles` (batch, height, width, 3) against `text` (prompts, width).
+
+        Rows whose logits are all below `floor` may be left out.
+        """
 
 
 def check_options(device: str, precision: str) -> None:
@@ -57,9 +60,8 @@ def open_engine(model: Model, device: str, precision: Precision) -> Engine:
         log.warning("This PyTorch cannot use the GPU. To skip looking for it, pass --device cpu.")
     from skysift.runtime.compiled import CompiledEngine
 
-    return CompiledEngine(
-        model, precision == "int8" or (precision == "auto" and model.card.int8_by_default)
-    )
+    int8 = precision == "int8" or (precision == "auto" and model.card.int8_by_default)
+    return CompiledEngine(model, int8, half=precision == "auto" and not int8)
 
 
 def _may_have_gpu() -> bool:

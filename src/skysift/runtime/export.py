@@ -21,8 +21,12 @@ class _Graph(nn.Module):
         super().__init__()
         self.network = network
 
-    def forward(self, pixels: Tensor, text: Tensor) -> tuple[Tensor, Tensor]:
-        return self.network(as_input(pixels), text[None])
+    def forward(
+        self, pixels: Tensor, text: Tensor, floor: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        if floor is None:
+            return self.network(as_input(pixels), text[None])
+        return self.network.passing(as_input(pixels), text[None], floor)
 
 
 class _TextGraph(nn.Module):
@@ -34,10 +38,18 @@ class _TextGraph(nn.Module):
         return self.encoder(ids, torch.ones_like(ids))
 
 
-def export_graph(model: Model, text: np.ndarray, path: Path, ranges: Ranges | None = None) -> None:
+def export_graph(
+    model: Model,
+    text: np.ndarray,
+    path: Path,
+    ranges: Ranges | None = None,
+    *,
+    sparse: bool = False,
+) -> None:
     """Write the folded network, in INT8 if given `ranges`.
 
-    `text` is any prompts' embeddings: the graph takes any number of others.
+    `text` is any prompts' embeddings: the graph takes any number of others. If `sparse`, a
+    network that can skip weak rows gets a third input: the lowest logit that matters.
     """
     network, sight = model.load_network(), model.card.sight
     network.fold()
@@ -46,6 +58,7 @@ def export_graph(model: Model, text: np.ndarray, path: Path, ranges: Ranges | No
         "pixels": torch.zeros(1, *shape, 3, dtype=torch.uint8),
         "text": torch.tensor(text[[0, 0]]),
     }
+    inputs |= {"floor": torch.tensor([-torch.inf])} if sparse else {}
     free = {"pixels": {} if sight.fixed else {1: "height", 2: "width"}, "text": {0: "prompts"}}
     _trace(_Graph(network), inputs, ["boxes", "logits"], free, path)
     if ranges:

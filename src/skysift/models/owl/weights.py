@@ -26,6 +26,7 @@ def describe(config: dict[str, Any], source: str, licence: str) -> Card:
         nms_iou=0.5,
         template="an aerial photo of a {}",
         max_prompts=4096,
+        half="vision" if config["model_type"] == "owlvit" else None,
     )
 
 

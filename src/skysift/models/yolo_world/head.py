@@ -22,9 +22,8 @@ class Prediction(NamedTuple):
 def decode(sides: Tensor, centres: Tensor, strides: Tensor) -> Tensor:
     """Boxes in pixels: each side lies at its expected distance from the cell's centre."""
     bins = torch.arange(BINS, device=sides.device, dtype=torch.float32)
-    outward = torch.tensor([-1.0, -1.0, 1.0, 1.0], device=sides.device)
-    distances = (sides.float().softmax(-1) * bins).sum(-1)
-    return torch.cat([centres, centres], -1) + distances * (outward * strides)
+    distances = (sides.float().softmax(-1) * bins).sum(-1) * strides
+    return torch.cat([centres - distances[..., :2], centres + distances[..., 2:]], -1)
 
 
 class Head(nn.Module):
@@ -46,9 +45,12 @@ class Head(nn.Module):
         with torch.no_grad():
             self.box.get_parameter("2.bias").copy_(-0.5 * torch.arange(BINS).repeat(4))
 
-    def forward(self, x: Tensor, text: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, x: Tensor, text: Tensor, *, boxes: bool = True
+    ) -> tuple[Tensor | None, Tensor]:
         """Bin logits (batch, cells, 4 * BINS) and prompt logits (batch, cells, prompts)."""
-        return _by_cell(self.box(x)), self.score(_by_cell(self.region(x)), text)
+        sides = _by_cell(self.box(x)) if boxes else None
+        return sides, self.score(_by_cell(self.region(x)), text)
 
     def score(self, regions: Tensor, text: Tensor) -> Tensor:
         """Compare regions with prompts without ever forming the wide embedding of a cell.
@@ -87,4 +89,4 @@ class Head(nn.Module):
 
 
 def _by_cell(x: Tensor) -> Tensor:
-    return x.flatten(2).transpose(1, 2)
+    return x.permute(0, 2, 3, 1).flatten(1, 2)

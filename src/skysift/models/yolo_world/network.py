@@ -14,6 +14,7 @@ from skysift.models.yolo_world.design import REDUCTIONS, SCALES, STRIDES, pinwhe
 from skysift.models.yolo_world.head import BINS, Head, Prediction, decode
 from skysift.models.yolo_world.loss import LossOptions, detection_loss
 from skysift.models.yolo_world.pinwheel import Pinwheel
+from skysift.models.yolo_world.sparse import sides_at
 
 
 class YoloWorld(Network):
@@ -76,6 +77,19 @@ class YoloWorld(Network):
     def forward(self, pixels: Tensor, text: Tensor) -> tuple[Tensor, Tensor]:
         sides, logits, centres, strides = self.predict(pixels, text)
         return decode(sides, centres, strides), logits
+
+    def passing(self, pixels: Tensor, text: Tensor, floor: Tensor) -> tuple[Tensor, Tensor]:
+        parts = []
+        for head, x, stride in zip(self.heads, self.pyramid(pixels, text), STRIDES, strict=True):
+            logits = head(x, text, boxes=False)[1][0]
+            # The first cell is always taken, so that no engine meets an empty tensor.
+            taken = (logits.amax(1) >= floor) | (torch.arange(logits.shape[0]) == 0)
+            chosen = taken.reshape(x.shape[2], x.shape[3])
+            sides = sides_at(head.box, x, chosen).reshape(-1, 4, BINS)
+            centres = (chosen.nonzero()[:, [1, 0]] + 0.5) * stride
+            parts.append((decode(sides, centres, torch.tensor(stride)), logits[taken]))
+        boxes, logits = (torch.cat(column)[None] for column in zip(*parts, strict=True))
+        return boxes, logits
 
     def loss(
         self, pixels: Tensor, text: Tensor, targets: Targets, options: Mapping[str, Any]
