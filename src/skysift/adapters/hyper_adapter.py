@@ -58,15 +58,30 @@ class HyperAdapter(Bottleneck):
         first, *rest = (mix(_depthwise(parts, kernel, size)) for mix, kernel, size in paths)
         return self.up(F.gelu(y + windows.join(sum(rest, first)) / len(SIZES)))
 
+    def attention(self, x: Tensor) -> Tensor:
+        """(batch, rows, columns): each cell's weight in the pooling, where 1 is an even share."""
+        y = self.down(self.scale(x))
+        windows = Windows(y, self.window, _MARGIN)
+        parts = windows.cut(y)
+        cells, (rows, columns) = windows.inner(parts), (n - 2 * _MARGIN for n in parts.shape[1:3])
+        weights = self._weights(y, windows, cells)
+        if weights is None:
+            return torch.ones_like(y[..., 0])
+        return windows.join(weights.mean(1).reshape(-1, rows, columns, 1))[..., 0] * rows * columns
+
     def _pool(self, y: Tensor, windows: Windows, cells: Tensor) -> Tensor:
-        """(windows, rank): each window's foreground features (Eq. 7 and 8)."""
+        """(windows, rank): each window's foreground features (Eq. 8)."""
+        weights = self._weights(y, windows, cells)
+        return (cells if weights is None else weights @ cells).mean(1)
+
+    def _weights(self, y: Tensor, windows: Windows, cells: Tensor) -> Tensor | None:
+        """(windows, queries, cells), which is Eq. 7. None where all cells count alike."""
         if self.queries is not None:
-            logits = self.queries @ cells.transpose(1, 2)
-        elif self.seeker is not None:
-            logits = F.logsigmoid(windows.inner(windows.cut(self.seeker(y)))).transpose(1, 2)
-        else:
-            return cells.mean(1)
-        return (logits.softmax(2) @ cells).mean(1)
+            return (self.queries @ cells.transpose(1, 2)).softmax(2)
+        if self.seeker is not None:
+            logits = F.logsigmoid(windows.inner(windows.cut(self.seeker(y))))
+            return logits.transpose(1, 2).softmax(2)
+        return None
 
 
 def _depthwise(parts: Tensor, kernels: Tensor, size: int) -> Tensor:

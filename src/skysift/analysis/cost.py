@@ -3,14 +3,19 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.flop_counter import FlopCounterMode
 
-from skysift.adapters.network import Adapted
+from skysift.analysis.figure import Analysis, Output, drawing, label
+from skysift.analysis.inputs import several
+from skysift.analysis.probe import Probe, any_text
 from skysift.errors import UsageError
+from skysift.models.catalogue import open_model
 from skysift.models.model import Model
 from skysift.pipeline.settings import Settings
 from skysift.pipeline.tiling import plan
@@ -39,19 +44,46 @@ def count_cost(model: Model, width: int, height: int, prompts: int) -> Cost:
         raise UsageError(f"{model.name} takes 1 to {model.card.max_prompts} prompts in one pass")
     settings = Settings(tile="off", size=max(width, height))
     width, height = plan(width, height, model.card.sight, settings)[0].shape
-    network = model.load_network().requires_grad_(False)
-    parameters = sum(weight.numel() for weight in network.parameters())
-    if isinstance(network, Adapted):
-        network.merge()
-    text = torch.from_numpy(model.embed([next(iter(model.stored), "car")] * prompts))
+    probe, text = Probe(model), any_text(model, prompts)
     formulas = {
         torch.ops.aten.convolution: _convolution,
         # torch knows only the GPU's attention kernels, and would count this one as nothing.
         torch.ops.aten._scaled_dot_product_flash_attention_for_cpu: _attention,
     }
-    with torch.no_grad(), FlopCounterMode(display=False, custom_mapping=formulas) as counter:
-        network(torch.full((1, 3, height, width), 0.5), text[None])
-    return Cost(parameters, counter.get_total_flops(), width, height, prompts)
+    with FlopCounterMode(display=False, custom_mapping=formulas) as counter:
+        probe.run(np.full((height, width, 3), model.card.sight.fill, np.uint8), text)
+    return Cost(probe.parameters, counter.get_total_flops(), width, height, prompts)
+
+
+def analyze_cost(
+    models: Sequence[str | Path],
+    out: str | Path,
+    *,
+    size: tuple[int, int] | None = None,
+    prompts: int = 10,
+) -> Analysis:
+    """Count and draw. `size` is a width and height; by default each model's own untiled square."""
+    output, rows = Output(out, "cost"), []
+    for model in map(open_model, several(models, "model")):
+        width, height = size or (model.card.sight.size,) * 2
+        rows.append({"name": model.name, **vars(count_cost(model, width, height, prompts))})
+    summary = [
+        f"{row['name']}: {row['parameters']:,} parameters; {row['flops'] / 1e9:.2f} GFLOPs at "
+        f"{row['width']}x{row['height']} with {prompts} prompts"
+        for row in rows
+    ]
+    with drawing(10, 1.2 + 0.5 * len(rows)) as figure:
+        left, right = figure.subplots(1, 2, sharey=True)
+        for axes, key, unit in ((left, "parameters", 1e6), (right, "flops", 1e9)):
+            bars = axes.barh(range(len(rows)), [row[key] / unit for row in rows], 0.6)
+            axes.bar_label(bars, fmt="%.2f", padding=3)
+            axes.margins(x=0.15)
+        names = ["{}\n{width}x{height}".format(label(row["name"]), **row) for row in rows]
+        left.set_yticks(range(len(rows)), names)
+        left.invert_yaxis()
+        left.set_xlabel("Parameters, millions")
+        right.set_xlabel(f"GFLOPs with {prompts} prompts")
+        return output.save(figure, {"models": rows}, summary)
 
 
 def _convolution(_: Tensor, kernel: Tensor, *__: Any, out_val: Tensor) -> int:

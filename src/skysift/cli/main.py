@@ -20,6 +20,7 @@ COMMANDS = (
     "train",
     "export",
     "reproduce",
+    "analyze",
     "models",
     "demo",
 )

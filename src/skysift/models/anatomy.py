@@ -51,7 +51,8 @@ class Anatomy:
     attentions: list[Attention]
     scorers: list[Scorer]
     selects: bool = False
-    """The scorers choose queries for a decoder, and do not give the final scores."""
+    """The scorers choose queries for a decoder, and do not give the final scores. The network's
+    boxes are then those of the chosen places, in order of their highest logit."""
     words: Callable[[Tensor], Tensor] = torch.clone
     """From prompt embeddings to one vector for each that the scorers take."""
 
