@@ -50,7 +50,7 @@ def live(count, size=(192, 128), then_stall=0):
         with av.open(socket, "w", "mpegts", {"flush_packets": "1"}) as container:
             options = {"preset": "ultrafast", "tune": "zerolatency", "crf": "12"}
             stream = container.add_stream("h264", rate=30, options=options)
-            stream.width, stream.height = size
+            stream.cctx.width, stream.cctx.height = size
             start = time.monotonic()
             for number in range(count):
                 pixels = paint(ground(*size), [(number, 40, number + 30, 56)])

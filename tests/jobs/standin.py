@@ -101,8 +101,8 @@ def write_clip(path, frames, times=None, rate=30, rotation=0, options=None):
     with av.open(str(path), "w", options=options or {}) as container:
         settings = {"crf": "12", "preset": "superfast", "g": "12", "bf": "2"}
         stream = container.add_stream("h264", rate=rate, options=settings)
-        stream.height, stream.width = frames[0].shape[:2]
-        stream.time_base = stream.codec_context.time_base = tick = Fraction(1, 90_000)
+        stream.cctx.height, stream.cctx.width = frames[0].shape[:2]
+        stream.time_base = stream.cctx.time_base = tick = Fraction(1, 90_000)
         if rotation:
             stream.set_display_rotation(rotation)
         for pixels, moment in zip(frames, times, strict=True):

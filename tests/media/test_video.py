@@ -1,5 +1,6 @@
 from fractions import Fraction
 
+import av
 import cv2
 import numpy as np
 import pytest
@@ -62,3 +63,31 @@ def test_a_playlist_named_like_a_video_is_not_followed(tmp_path):
     (tmp_path / "a.mp4").write_text("ffconcat version 1.0\nfile private.mp4\n")
     with pytest.raises(InputError, match="no video"):
         next(read_frames(tmp_path / "a.mp4"))
+
+
+@pytest.mark.parametrize("degrees", [0, 90, 180, 270])
+@pytest.mark.parametrize("mirror", ["hflip", "vflip"])
+def test_a_mirrored_video_is_turned_and_then_mirrored(tmp_path, degrees, mirror):
+    pixels = next(traffic(1))
+    with av.open(str(tmp_path / "clip.mp4"), "w") as container:
+        stream = container.add_stream("h264", rate=1, width=192, height=128, options={"crf": "1"})
+        stream.set_display_rotation(degrees, **{mirror: True})
+        container.mux([*stream.encode(av.VideoFrame.from_ndarray(pixels)), *stream.encode()])
+    expected = np.flip(np.rot90(pixels, degrees // 90), int(mirror == "hflip"))
+    (frame,) = read_frames(tmp_path / "clip.mp4")
+    assert np.abs(frame.pixels - expected.astype(int)).mean() < 4
+
+
+def test_an_odd_colour_matrix_costs_at_most_its_own_video(tmp_path):
+    def tagged(matrix):
+        with av.open(str(tmp_path / "clip.mp4"), "w") as container:
+            stream = container.add_stream("h264", rate=1, width=192, height=128)
+            stream.cctx.colorspace = matrix
+            picture = av.VideoFrame.from_ndarray(next(traffic(1))).reformat(format="yuv420p")
+            container.mux([*stream.encode(picture), *stream.encode()])
+        return next(read_frames(tmp_path / "clip.mp4")).pixels
+
+    unspecified, reserved, ycgco = 2, 3, 8
+    np.testing.assert_array_equal(tagged(reserved), tagged(unspecified))
+    with pytest.raises(InputError, match="cannot be converted"):
+        tagged(ycgco)

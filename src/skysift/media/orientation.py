@@ -21,6 +21,12 @@ def shown_size(stored: tuple[int, int], orientation: int) -> tuple[int, int]:
     return (stored[1], stored[0]) if swap else stored
 
 
+def orientation_of(a: float, b: float, c: float, d: float) -> int:
+    """The value for a video's display matrix, which takes x, y to a x + c y, b x + d y."""
+    steps = (True, c < 0, b < 0) if abs(b) > abs(a) else (False, a < 0, d < 0)
+    return next((value for value, own in _STEPS.items() if own == steps), 1)
+
+
 def show(pixels: np.ndarray, orientation: int) -> np.ndarray:
     """Stored pixels turned as a viewer turns them."""
     if orientation not in _STEPS:

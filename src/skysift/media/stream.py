@@ -6,6 +6,7 @@ import math
 import ssl
 import threading
 import time
+import warnings
 from collections.abc import Generator, Iterator
 from typing import Any, NamedTuple
 
@@ -19,6 +20,8 @@ _STEADY = 30  # Seconds. A connection that lasts this long earns its reconnects 
 _LONGEST_STEP = 10  # Seconds. Timestamps that jump further, or backwards, have started afresh.
 
 log = logging.getLogger(__name__)
+# Each protocol takes its own few of the options that every connection is given.
+warnings.filterwarnings("ignore", category=av.error.UnusedOptionWarning, module=__name__)
 
 
 class _Waiting(NamedTuple):
@@ -109,12 +112,7 @@ class Stream:
         options = {"rtsp_flags": "prefer_tcp", "tls_verify": "1", "analyzeduration": "1000000"}
         if authorities := ssl.get_default_verify_paths().cafile:
             options["ca_file"] = authorities
-        with av.open(
-            self._address,
-            container_options=options,
-            timeout=self._timeout,
-            metadata_errors="replace",
-        ) as container:
+        with av.open(self._address, container_options=options, timeout=self._timeout) as container:
             decoder, recording = Decoder(container), bool(container.duration)
             previous = None
             for number, picture in enumerate(_until_closed(decoder)):

@@ -2,6 +2,7 @@
 
 import math
 import os
+import struct
 from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
@@ -14,10 +15,10 @@ from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
 from skysift.errors import InputError
-from skysift.media.orientation import show
+from skysift.media.orientation import orientation_of, show
 
 MAX_FRAME_PIXELS = 8192 * 8192
-_ORIENTATIONS = {90: 8, 180: 3, 270: 6}  # From degrees anticlockwise to the EXIF value.
+_UNSPECIFIED, _RESERVED = 2, 3  # Colour matrices.
 # A playlist that is named like a video could otherwise point at other files or at the network.
 _CONTAINERS = {"format_whitelist": "mov,matroska,avi,mpegts,mpeg,flv,asf,mxf,h264,hevc"}
 _END_SLACK = 0.25  # Seconds by which a sound file's packets may fall short of its header.
@@ -46,10 +47,10 @@ class Decoder:
 
     def __init__(self, container: InputContainer) -> None:
         stream = container.streams.best("video")
-        if not isinstance(stream, av.VideoStream) or stream.codec_context is None:
+        if not isinstance(stream, av.VideoStream) or stream.cctx is None:
             raise InputError("there is no video in it that can be decoded")
-        if stream.width * stream.height > MAX_FRAME_PIXELS:
-            size = f"{stream.width:,} x {stream.height:,}"
+        if stream.cctx.width * stream.cctx.height > MAX_FRAME_PIXELS:
+            size = f"{stream.cctx.width:,} x {stream.cctx.height:,}"
             raise InputError(f"its frames are {size} pixels, past the limit of 8,192 x 8,192")
         self.container, self.stream = container, stream
         self.rate = float(stream.guessed_rate or 25)
@@ -60,6 +61,7 @@ class Decoder:
         """Packets that could not be decoded. The reader may reset it."""
         self._end: float | None = None
         self._converter = VideoReformatter()
+        self._orientations: dict[int, int] = {}
 
     def __iter__(self) -> Iterator[av.VideoFrame]:
         for packet in self.container.demux():
@@ -71,7 +73,7 @@ class Decoder:
                     for picture in self.stream.decode(packet):
                         self.damaged += picture.is_corrupt
                         yield picture
-                except av.InvalidDataError:
+                except av.FFmpegError:  # Some decoders call damage "not permitted".
                     self.damaged += 1
 
     def seconds(self, pts: int) -> float:
@@ -86,8 +88,22 @@ class Decoder:
     def pixels(self, picture: av.VideoFrame) -> np.ndarray:
         """Upright RGB with square pixels."""
         width = round(picture.width * self._aspect)
-        rgb = self._converter.reformat(picture, width=width, format="rgb24").to_ndarray()
-        return np.ascontiguousarray(show(rgb, _ORIENTATIONS.get(picture.rotation % 360, 1)))
+        if picture.colorspace == _RESERVED:  # Players pass over it, but the converter refuses.
+            picture.colorspace = _UNSPECIFIED
+        try:
+            rgb = self._converter.reformat(picture, width=width, format="rgb24").to_ndarray()
+        except av.FFmpegError as error:
+            raise InputError(f"its colours cannot be converted to RGB: {error.strerror}") from error
+        return np.ascontiguousarray(show(rgb, self._orientation(picture)))
+
+    def _orientation(self, picture: av.VideoFrame) -> int:
+        """`rotation` alone takes a mirror for a half turn."""
+        # Not for every frame: one whose side data was asked for is freed only by the collector.
+        if picture.rotation not in self._orientations:
+            matrix = picture.side_data.get("DISPLAYMATRIX")
+            a, b, _, c, d = struct.unpack_from("5i", matrix) if matrix else (1, 0, 0, 0, 1)
+            self._orientations[picture.rotation] = orientation_of(a, b, c, d)
+        return self._orientations[picture.rotation]
 
     def check_whole(self) -> None:
         """After the last picture: raise if the header promised more."""
@@ -133,9 +149,9 @@ def list_marks(path: str | os.PathLike[str]) -> list[Mark]:
 def _opened(path: str | os.PathLike[str]) -> Iterator[Decoder]:
     try:
         name = str(Path(path).absolute())
-        with av.open(name, container_options=_CONTAINERS, metadata_errors="replace") as container:
+        with av.open(name, container_options=_CONTAINERS) as container:
             decoder = Decoder(container)
-            decoder.stream.thread_type = "AUTO"
+            decoder.stream.cctx.thread_type = "AUTO"
             yield decoder
     except av.FFmpegError as error:
         if isinstance(error, OSError):
