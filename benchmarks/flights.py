@@ -47,7 +47,7 @@ def video(scratch):
     for _ in range(3):
         start = time.perf_counter()
         for tile in tiles:
-            scan.engine.run(tile, scan._query.texts[0])
+            scan.engine.run(tile, scan.query.texts[0])
         bare.append(len(tiles) / (time.perf_counter() - start))
         start = time.perf_counter()
         summary = skysift.detect_files(CLIP, "car", scratch / "out", model=detector, overwrite=True)

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import tempfile
 import time
 from collections.abc import Callable
 from pathlib import Path
@@ -37,3 +38,11 @@ def show(title: str, times: dict[str, float]) -> None:
     first = next(iter(times.values()))
     for name, value in times.items():
         print(f"  {name:<44}{value:>8.0f} ms {first / value:>6.2f}x", flush=True)
+
+
+def main(*parts: Callable[[Path], None]) -> None:
+    """Run the parts that the command line names, or all. They share a temporary folder."""
+    named = {part.__name__: part for part in parts}
+    with tempfile.TemporaryDirectory() as scratch:
+        for name in sys.argv[1:] or named:
+            named[name](Path(scratch))

@@ -2,23 +2,23 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from jobs.standin import BLUE, Rectangles
+from jobs.standin import BLUE, RED, Rectangles
 
 from skysift.demo.camera import Camera, save_photo
 
 SIZE = (3000, 2001)
 
 
-def search(path, camera, finest=0.04, **settings):
-    """Find one person half a metre across, and say whether the photo was halved for it."""
+def search(path, camera, find="person", finest=0.08, **settings):
+    """Find one object half a metre across, and say whether the photo was halved for it."""
     pixels = np.full((SIZE[1], SIZE[0], 3), 120, np.uint8)
     side = round(0.5 * camera.focal / camera.height)
-    pixels[1500 : 1500 + side, 2200 : 2200 + side] = BLUE
+    pixels[1500 : 1500 + side, 2200 : 2200 + side] = RED if "car" in find else BLUE
     save_photo(path, pixels, camera)
     detector = Rectangles()
     sight = replace(detector.model.card.sight, finest=finest)
     detector.model = replace(detector.model, card=replace(detector.model.card, sight=sight))
-    found = detector.detect(path, "person", **settings)
+    found = detector.detect(path, find, **settings)
     assert len(found) == 1
     np.testing.assert_allclose(found.boxes[0], [2200, 1500, 2200 + side, 1500 + side], atol=3)
     return max(detector.shapes) == (1504, 1024)
@@ -30,6 +30,12 @@ def search(path, camera, finest=0.04, **settings):
 )
 def test_only_a_photo_that_is_too_fine_everywhere_is_halved(height, pitch, halved, tmp_path):
     assert search(tmp_path / "a.jpg", Camera(0, 0, height, 0, pitch, size=SIZE)) == halved
+
+
+@pytest.mark.parametrize(("find", "halved"), [("car", True), ("car, person", False)])
+def test_a_person_keeps_twice_the_pixels_that_a_car_needs(find, halved, tmp_path):
+    camera = Camera(0, 0, 30, 0, size=SIZE)
+    assert search(tmp_path / "a.jpg", camera, find, finest=0.04) == halved
 
 
 @pytest.mark.parametrize("choice", [{"finest": None}, {"tile": 2048}, {"size": 2048}])

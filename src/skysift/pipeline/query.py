@@ -32,8 +32,9 @@ class Query:
             for negative in (_terms(model, word, said) for word in groups[-1]):
                 if not label <= negative:
                     label -= negative
-        wanted[-1] -= set().union(*wanted[:-1])
-        terms = sorted(set().union(*wanted))
+        self.sought = set().union(*wanted[:-1])
+        wanted[-1] -= self.sought
+        terms = sorted(self.sought | wanted[-1])
         holds = np.array([[term in group for term in terms] for group in wanted])
 
         # Labels compete for an object unless they share a prompt, as "car" and "vehicle" do.

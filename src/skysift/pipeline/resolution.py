@@ -6,6 +6,12 @@ from skysift.media.pose import Pose
 
 # Height is recorded above the take-off point. Near that level it says little about the ground.
 _LOWEST_TRUSTED = 15.0
+_LARGE = {"car", "van", "truck", "bus"}
+
+
+def finest_for(things: set[str], finest: float | None) -> float | None:
+    """The metres a pixel that `things` need. Lone people are lost at what is enough for cars."""
+    return finest if finest is None or things <= _LARGE else finest / 2
 
 
 def can_halve(pose: Pose, finest: float) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 
 from skysift.boxes import area, common
 from skysift.models.model import Model
+from skysift.pipeline.plain import is_plain
 from skysift.pipeline.query import Query, label_thresholds, logit_floor
 from skysift.pipeline.seams import Sightings, classify, mend
 from skysift.pipeline.settings import Settings
@@ -31,8 +32,8 @@ class Scan:
         self.thresholds = label_thresholds(labels, settings.threshold, card.threshold)
         self.nms_iou = card.nms_iou if settings.nms_iou is None else settings.nms_iou
         plan(1, 1, card.sight, settings)  # Refuses wrong settings before any work is done.
-        self._query = Query(model, groups, settings.multi_label)
-        self.rivals = self._query.rivals
+        self.query = Query(model, groups, settings.multi_label)
+        self.rivals = self.query.rivals
 
     def run(
         self, pixels: np.ndarray, progress: Callable[[int, int], None] | None = None
@@ -41,32 +42,43 @@ class Scan:
         height, width = pixels.shape[:2]
         views: list[Sightings] = []
         levels = list(plan(width, height, self.model.card.sight, self._settings))
+        done, total = 0, sum(len(level.windows) for level in levels)
         for level in levels:
             to_picture = np.tile([width / level.size[0], height / level.size[1]], 2)
-            for window, scored in zip(level.windows, self._score(pixels, level), strict=True):
+            # The coarsest view is always scored: something large may itself be plain.
+            for index, scored in self._score(pixels, level, skip=level is not levels[-1]):
                 if progress:
-                    progress(len(views) + 1, sum(len(each.windows) for each in levels))
-                view = self._read(scored, window, level)
+                    progress(done + index + 1, total)
+                view = self._read(scored, level.windows[index], level)
                 boxes = np.minimum(view.boxes * to_picture, [width, height] * 2)
                 views.append(view._replace(boxes=boxes, windows=view.windows * to_picture))
+            done += len(level.windows)
         if len(views) == 1:
             return views[0]
         found = mend(Sightings.join(views))
         return found.take(self._survivors(found))
 
-    def _score(self, pixels: np.ndarray, level: Level) -> Iterator[list[Scored]]:
-        """For each window, the answer to each pass of the query."""
-        tiles = cut(pixels, level, self.model.card.sight.fill)
+    def _score(
+        self, pixels: np.ndarray, level: Level, skip: bool
+    ) -> Iterator[tuple[int, list[Scored]]]:
+        """Each window's number and its answer to each pass. With `skip`, not the plain ones."""
+        width, height = level.windows[0, 2:]
+        tiles = (
+            (index, tile)
+            for index, tile in enumerate(cut(pixels, level, self.model.card.sight.fill))
+            if not (skip and is_plain(tile[:height, :width]))
+        )
         floor = logit_floor(self.thresholds)
         while batch := list(islice(tiles, self.engine.batch_size(level.shape))):
-            stack = batch[0][None] if len(batch) == 1 else np.stack(batch)
-            passes = [self.engine.run(stack, text, floor) for text in self._query.texts]
-            for index in range(len(batch)):
-                yield [(boxes[index], logits[index]) for boxes, logits in passes]
+            indices, own = zip(*batch, strict=True)
+            stack = own[0][None] if len(own) == 1 else np.stack(own)
+            passes = [self.engine.run(stack, text, floor) for text in self.query.texts]
+            for row, index in enumerate(indices):
+                yield index, [(boxes[row], logits[row]) for boxes, logits in passes]
 
     def _read(self, passes: list[Scored], window: np.ndarray, level: Level) -> Sightings:
         """A window's objects, in the pixels of its level."""
-        boxes, scores, classes = self._query.candidates(passes, self.thresholds)
+        boxes, scores, classes = self.query.candidates(passes, self.thresholds)
         boxes = common(boxes + np.tile(window[:2], 2), window)
         at_seam, redundant = classify(boxes, window, level)
         found = Sightings(boxes, scores, classes, np.broadcast_to(window, boxes.shape), at_seam)
@@ -75,4 +87,5 @@ class Scan:
         return found.take(kept[~redundant[kept] & (area(boxes[kept]) > 0)])
 
     def _survivors(self, found: Sightings) -> np.ndarray:
-        return suppress(found.boxes, found.scores, found.classes, self.nms_iou, self.rivals)
+        rule = self.nms_iou, self.rivals, getattr(self.engine, "near_pairs", None)
+        return suppress(found.boxes, found.scores, found.classes, *rule)

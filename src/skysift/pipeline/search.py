@@ -12,7 +12,7 @@ from skysift.media.exif import read_pose
 from skysift.media.photos import Photo, photo_size, read_photo
 from skysift.models.model import Model
 from skysift.pipeline.ahead import map_ahead
-from skysift.pipeline.resolution import can_halve
+from skysift.pipeline.resolution import can_halve, finest_for
 from skysift.pipeline.scan import Scan
 from skysift.pipeline.seams import Sightings
 from skysift.pipeline.settings import Settings
@@ -56,7 +56,7 @@ class Search:
         automatic = self.settings.tile == "auto" and self.settings.size is None
         read, results = cache(partial(read_photo, path)), []
         for scan in self._scans:
-            finest = scan.model.card.sight.finest
+            finest = finest_for(scan.query.sought, scan.model.card.sight.finest)
             halve = bool(automatic and finest and can_halve(read_pose(path), finest))
             photo = read(halve=halve)
             found = scan.run(photo.pixels, progress)

@@ -1,6 +1,6 @@
 """Non-maximum suppression that compares only the boxes that are near each other."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
@@ -9,6 +9,9 @@ from skysift.boxes import iou
 _PAIRS_AT_ONCE = 1 << 18
 # Different labels must overlap at least this much to be one object: a rider is not the bicycle.
 _RIVAL_IOU = 0.7
+_ON_DEVICE = range(256, 8192)  # Boxes. Fewer are not worth the trip, and more take much memory.
+
+FindPairs = Callable[[np.ndarray, np.ndarray, float], Iterator[tuple[np.ndarray, np.ndarray]]]
 
 
 def near_pairs(
@@ -34,18 +37,24 @@ def near_pairs(
 
 
 def suppress(
-    boxes: np.ndarray, scores: np.ndarray, classes: np.ndarray, limit: float, rivals: np.ndarray
+    boxes: np.ndarray,
+    scores: np.ndarray,
+    classes: np.ndarray,
+    limit: float,
+    rivals: np.ndarray,
+    on_device: FindPairs | None = None,
 ) -> np.ndarray:
     """The rows that greedy suppression keeps, best first.
 
     A box gives way to a better one of its class that overlaps it by more than `limit`, or of a
-    class that the square matrix `rivals` marks.
+    class that the square matrix `rivals` marks. `on_device` is a GPU's `near_pairs`.
     """
     order = np.lexsort((classes, -scores))
     boxes, classes = boxes[order], classes[order]
     groups = np.zeros_like(classes) if rivals.any() else classes
     edges = [np.empty((2, 0), np.intp)]
-    for first, second in near_pairs(boxes, groups, limit):
+    find = on_device if on_device and len(boxes) in _ON_DEVICE else near_pairs
+    for first, second in find(boxes, groups, limit):
         overlap = iou(boxes[first], boxes[second])
         one, other = classes[first], classes[second]
         clash = (overlap > limit) & ((one == other) | (rivals[one, other] & (overlap > _RIVAL_IOU)))
