@@ -38,6 +38,19 @@ def test_one_graph_serves_any_size_and_any_prompts(source, request):
         np.testing.assert_allclose(logits, expected[1], atol=2e-3)
 
 
+@pytest.mark.parametrize("count", [0, 1, 9, 150])
+def test_boxes_of_passing_cells_alone_equal_those_of_the_whole_map(count):
+    model = open_model("starter")
+    tiles = RANDOM.integers(0, 255, (1, 96, 128, 3), np.uint8)
+    text = model.embed(model.card.context)
+    boxes, logits = (x[0] for x in EagerEngine(model.load_network()).run(tiles, text))
+    ranked = [99, *np.sort(logits.max(1))[::-1]]
+    floor = (ranked[count] + ranked[count + 1]) / 2
+    few, scores = (x[0] for x in CompiledEngine(model).run(tiles, text, floor))
+    assert len(few) <= count + 3
+    np.testing.assert_allclose(few[scores.max(1) > floor], boxes[logits.max(1) > floor], atol=0.02)
+
+
 def test_a_crash_or_damage_never_poisons_the_cache(tmp_path, monkeypatch):
     monkeypatch.setenv("SKYSIFT_CACHE", str(tmp_path))
     model = open_model("starter")

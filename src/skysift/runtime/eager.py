@@ -1,15 +1,18 @@
-"""Running a network in PyTorch: on GPUs, and for validation while it trains."""
+"""Running a network in PyTorch as it stands, such as for validation while it trains."""
 
 import threading
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from skysift.errors import UsageError
 from skysift.models.family import Network, as_input
 from skysift.runtime.engine import Scored
 
 _GPU_PIXELS = 8_000_000  # In one batch.
+
+Answer = tuple[Tensor, Tensor]
 
 
 class EagerEngine:
@@ -25,11 +28,17 @@ class EagerEngine:
         return 1 if self._device.type == "cpu" else max(_GPU_PIXELS // (shape[0] * shape[1]), 1)
 
     def run(self, tiles: np.ndarray, text: np.ndarray, floor: float = -np.inf) -> Scored:
-        precision = torch.autocast(self._device.type, torch.float16, enabled=self._half)
-        with self._lock, torch.no_grad(), precision:
-            pixels = as_input(torch.from_numpy(tiles).to(self._device))
-            boxes, logits = self._network(pixels, torch.from_numpy(text).to(self._device)[None])
+        with self._lock, torch.no_grad():
+            inputs = [torch.from_numpy(x).to(self._device) for x in (tiles, text)]
+            boxes, logits = self._answer(inputs[0], inputs[1], floor)
             return boxes.float().cpu().numpy(), logits.float().cpu().numpy()
+
+    def _answer(self, tiles: Tensor, text: Tensor, floor: float) -> Answer:
+        return self._forward(tiles, text)
+
+    def _forward(self, tiles: Tensor, text: Tensor) -> Answer:
+        with torch.autocast(self._device.type, torch.float16, self._half, cache_enabled=False):
+            return self._network(as_input(tiles), text[None])
 
 
 def prepare(network: Network, device: torch.device) -> Network:

@@ -53,10 +53,11 @@ def open_engine(model: Model, device: str, precision: Precision) -> Engine:
     if cpu_only and device not in ("auto", "cpu"):
         raise UsageError(f"bundles and int8 run on the CPU, not on {device}")
     if not cpu_only and device != "cpu" and (device != "auto" or _may_have_gpu()):
-        from skysift.runtime.eager import EagerEngine, find_gpu, prepare
+        from skysift.runtime.eager import find_gpu
+        from skysift.runtime.gpu import GpuEngine
 
         if gpu := find_gpu(device):
-            return EagerEngine(prepare(model.load_network(), gpu), half=precision == "auto")
+            return GpuEngine(model.load_network(), gpu, half=precision == "auto")
         log.warning("This PyTorch cannot use the GPU. To skip looking for it, pass --device cpu.")
     from skysift.runtime.compiled import CompiledEngine
 

@@ -23,6 +23,8 @@ class YoloWorld(Network):
     The sides of a picture must be multiples of 32.
     """
 
+    replayable = True
+
     def __init__(
         self, scale: str, pinwheel: str | Sequence[str] = (), text_width: int = 512
     ) -> None:
@@ -81,6 +83,7 @@ class YoloWorld(Network):
     def passing(self, pixels: Tensor, text: Tensor, floor: Tensor) -> tuple[Tensor, Tensor]:
         parts = []
         for head, x, stride in zip(self.heads, self.pyramid(pixels, text), STRIDES, strict=True):
+            assert isinstance(head, Head)
             logits = head(x, text, boxes=False)[1][0]
             # The first cell is always taken, so that no engine meets an empty tensor.
             taken = (logits.amax(1) >= floor) | (torch.arange(logits.shape[0]) == 0)

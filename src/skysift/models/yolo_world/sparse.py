@@ -1,5 +1,7 @@
 """The box branch of a folded head, computed only at the few cells whose score passes."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -7,7 +9,7 @@ from torch.nn import functional as F
 from skysift.models.yolo_world.blocks import Conv
 
 
-def sides_at(branch: nn.Sequential, x: Tensor, chosen: Tensor) -> Tensor:
+def sides_at(branch: Iterable[nn.Module], x: Tensor, chosen: Tensor) -> Tensor:
     """What `branch` gives for one picture's features `x`, where the map `chosen` is true.
 
     The first layer is also needed at those cells' neighbours, and is computed once for each.
