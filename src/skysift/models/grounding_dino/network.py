@@ -16,6 +16,7 @@ from skysift.models.family import Network, Targets
 from skysift.models.grounding_dino.decoder import Decoder, logit
 from skysift.models.grounding_dino.encoder import Backbone, Encoder, Pyramid, Run
 from skysift.models.grounding_dino.loss import LossOptions, detection_loss, noisy_copies
+from skysift.models.grounding_dino.sampling import Sampling
 from skysift.models.grounding_dino.text import Caption, caption, mean_by_prompt
 from skysift.models.matching import Objects, corners
 
@@ -30,6 +31,10 @@ class GroundingDino(Network):
             detector = AutoModelForZeroShotObjectDetection.from_config(described)
         self.backbone = Backbone(detector.model.backbone.conv_encoder.model)
         self.encoder, self.decoder = Encoder(detector.model), Decoder(detector)
+        for layer in self.encoder.layers:
+            layer.deformable_layer.self_attn.attn = Sampling()
+        for layer in self.decoder.layers:
+            layer.encoder_attn.attn = Sampling()
         self.mean = nn.Buffer(torch.tensor(IMAGENET_DEFAULT_MEAN)[:, None, None], persistent=False)
         self.std = nn.Buffer(torch.tensor(IMAGENET_DEFAULT_STD)[:, None, None], persistent=False)
 

@@ -5,12 +5,29 @@ from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import AutoConfig, AutoModelForZeroShotObjectDetection
+from transformers import AttentionInterface, AutoConfig, AutoModelForZeroShotObjectDetection
 from transformers.image_utils import OPENAI_CLIP_MEAN, OPENAI_CLIP_STD
+from transformers.integrations.sdpa_attention import sdpa_attention_forward
 
 from skysift.models.anatomy import Anatomy, Block, Scorer, promptable
 from skysift.models.family import Network, Targets
 from skysift.models.matching import MatchingOptions, Objects, corners, set_loss
+
+_FEW_TOKENS = 1024  # Whose attention maps are small enough to keep for the gradient.
+
+
+def _attend(
+    layer: Any, query: Tensor, key: Tensor, value: Tensor, mask: Tensor | None, **options: Any
+) -> tuple[Tensor, None]:
+    """On a CPU, PyTorch's fused attention gains nothing from bfloat16, and plain products do."""
+    plain = query.is_cpu and query.dtype == torch.bfloat16 and query.shape[2] <= _FEW_TOKENS
+    if not plain or mask is not None or options["dropout"]:
+        return sdpa_attention_forward(layer, query, key, value, mask, **options)
+    weights = (query * options["scaling"] @ key.transpose(2, 3)).softmax(3)
+    return (weights @ value).transpose(1, 2), None
+
+
+AttentionInterface.register("skysift", _attend)
 
 
 class Owl(Network):
@@ -22,6 +39,7 @@ class Owl(Network):
             described = AutoConfig.for_model(**config)
             detector = AutoModelForZeroShotObjectDetection.from_config(described)
         self.vision = getattr(detector, config["model_type"]).vision_model
+        self.vision.config._attn_implementation = "skysift"
         self.norm = detector.layer_norm
         self.class_head = detector.class_head
         self.box_head = detector.box_head
