@@ -18,13 +18,12 @@ from peers import CORES, DATA
 from PIL import Image
 
 import skysift
-from skysift.boxes import iou
+from skysift.analysis.shift import measure_shift
 from skysift.datasets.read import read_dataset
 from skysift.detections import Detections
 from skysift.evaluation.coco import score_coco
 from skysift.evaluation.compare import compare
 from skysift.evaluation.summary import verdict
-from skysift.media.photos import read_photo
 from skysift.training.batches import Batches
 from skysift.training.recipe import Augment, Recipe, read_recipe
 from skysift.training.run_folder import RunFolder
@@ -122,15 +121,8 @@ def ablation(train: Path, out: Path, *, steps: int = 3600) -> None:
 
 def _shift(model: Path) -> float:
     """The mean change of a found object's score when its picture moves one pixel diagonally."""
-    detector, val, changes = skysift.load(model), read_dataset(VAL), []
-    for sample in val.samples[::4]:
-        pixels = read_photo(sample.path).pixels
-        before = detector.detect(pixels[:-1, :-1], val.prompts, threshold=0.25)
-        after = detector.detect(pixels[1:, 1:], val.prompts, threshold=0.01, multi_label=True)
-        same = iou(before.boxes[:, None], after.boxes + 1) > 0.5
-        same &= before.classes[:, None] == after.classes
-        changes.append(np.abs(before.scores - (same * after.scores).max(1, initial=0)))
-    return float(np.concatenate(changes).mean())
+    val = read_dataset(VAL)
+    return float(measure_shift(skysift.load(model), val.samples[::4], val.prompts).changes.mean())
 
 
 @app.command

@@ -1,5 +1,7 @@
 """The figures that need only detections, drawn for stand-ins whose behaviour is known."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from jobs.standin import BLUE, Rectangles, ground, paint
@@ -61,6 +63,21 @@ def test_side_by_side_counts_mistakes_and_marks_where_models_differ(street, tmp_
     assert row["highlight"] == [39, 14, 103, 46]
     alone = analyze_detections(street, nothing, tmp_path, names=street.samples[0].path.name)
     assert alone.numbers["by_image"][0]["models"] == [{"hits": 0, "missed": 3, "false_alarms": 0}]
+
+
+def test_a_box_in_an_ignored_region_is_no_false_alarm(street, tmp_path):
+    street.samples[0] = replace(street.samples[0], ignored=np.array([[204.0, 90, 256, 128]]))
+    (counts,) = analyze_detections(street, Rectangles(), tmp_path).numbers["models"]
+    assert (counts["hits"], counts["false_alarms"]) == (2, 0)
+
+
+def test_an_empty_picture_is_drawn(street, tmp_path):
+    only = street.samples[0]
+    Image.fromarray(ground(256, 128)).save(only.path)
+    empty = {key: getattr(only, key)[:0] for key in ("boxes", "classes", "crowd")}
+    street.samples[0] = replace(only, **empty)
+    (counts,) = analyze_detections(street, Rectangles(), tmp_path).numbers["models"]
+    assert counts == {"name": "rectangles", "hits": 0, "missed": 0, "false_alarms": 0}
 
 
 @pytest.mark.parametrize("analyze", [analyze_shift, analyze_detections])

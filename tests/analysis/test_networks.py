@@ -62,6 +62,12 @@ def test_lora_has_no_energy_past_its_rank(adapted, family, layers, tmp_path):
     assert len(rows) == layers and all(row["energy"][6] < row["energy"][7] == 1 for row in rows)
 
 
+def test_layers_are_listed_by_depth(base_of, tmp_path):
+    rows = analyze_rank(base_of("yolo").name, tmp_path, of="weight").numbers["layers"]
+    blocks = [row["name"].removeprefix("reduce.").split(".")[0] for row in rows]
+    assert " ".join(dict.fromkeys(blocks)) == "P1 P2 stage2 P3 stage3 P4 stage4 P5 stage5 pool"
+
+
 def test_cka_in_batches_is_hsic_of_the_gram_matrices():
     torch.manual_seed(0)
     x = torch.randn(60, 5).double() + 100

@@ -18,7 +18,12 @@ _SMALL, _MEDIUM = 32, 96  # COCO's limits, as the side of a square.
 # For each measure: the title of its axis, what is counted, the unit shown, and the bins' edges.
 _PANELS = {
     "side": ("Object size, pixels", "objects", 1, np.geomspace(1, 4096, 37)),
-    "relative_side": ("Object size, % of the image", "objects", 100, np.geomspace(1e-3, 1, 31)),
+    "relative_side": (
+        "Object size, % of the image's side",
+        "objects",
+        100,
+        np.geomspace(1e-3, 1, 31),
+    ),
     "foreground": ("Foreground, % of the image", "images", 100, np.linspace(0, 1, 21)),
 }
 

@@ -10,7 +10,8 @@ import cv2
 import numpy as np
 
 from skysift.analysis.figure import Analysis, Output, drawing, label, legend, outline, show
-from skysift.analysis.inputs import MOST_SHOWN, Progress, Source, choose, detectors, photos
+from skysift.analysis.inputs import MOST_SHOWN, Progress, Source, choose, detectors, name_of, photos
+from skysift.boxes import area, common
 from skysift.datasets.dataset import Dataset, Sample
 from skysift.datasets.read import Split
 from skysift.detections import Detections
@@ -31,7 +32,7 @@ _KINDS = {
     "missed": ("Missed", "#ff9d00"),
     "false_alarms": ("False alarm", "#ff2fd0"),
 }
-_HIGHLIGHT = {"colour": "yellow", "width": 1.5, "linestyle": "--"}
+_UNJUDGED = "#999999"
 
 
 class Outcome(NamedTuple):
@@ -60,10 +61,11 @@ def analyze_detections(
     """Draw what each model finds and gets wrong, on `images` pictures or on the files `names`."""
     output, labelled = Output(out, "detections"), _pictures(dataset, split, images, names)
     samples, waiting = labelled.samples, detectors(models, device, precision)
-    titles, count = [detector.model.name for detector in waiting], len(waiting)
+    titles, count = [], len(waiting)
     outcomes: list[list[Outcome]] = [[] for _ in samples]
     for turn in range(count):
         search = waiting.pop(0).search(labelled.prompts, settings=settings)
+        titles.append(name_of(search))
         for done, (sample, own) in enumerate(zip(samples, outcomes, strict=True), 1):
             with naming(sample.path):
                 own.append(_judge(labelled, sample, search.run_photo(sample.path)[0]))
@@ -86,7 +88,7 @@ def analyze_detections(
     summary = [line.format(len(rows), **total) for total in totals]
     heights = np.repeat([min(s.height / s.width, 1.2) for s in samples], 2)
     with drawing(_PANEL * (count + 1), _PANEL * heights.sum() + 0.3 * len(rows) + 0.4) as figure:
-        grid = figure.subplots(len(heights), count + 1, height_ratios=heights)
+        grid = figure.subplots(len(heights), count + 1, height_ratios=heights.tolist())
         for n, (sample, pixels) in enumerate(photos(samples)):
             panels = grid[2 * n : 2 * n + 2]
             _draw(panels, sample, labelled.classes, pixels, regions[n], titles, outcomes[n])
@@ -107,13 +109,15 @@ def _pictures(source: Source, split: Split, images: int, names: Sequence[str]) -
 
 
 def _judge(dataset: Dataset, sample: Sample, found: Detections) -> Outcome:
-    """By `evaluate`'s rule at IoU 0.5. A box on a crowd is neither right nor wrong."""
+    """By `evaluate`'s rule at IoU 0.5. A box on a crowd or an ignored region is no mistake."""
     alone = replace(dataset, samples=[replace(sample, stated=None)])
     matches = match(truths_of(alone), found_of(alone, [found]), np.array([0.5]))
     (claims,), boxes = matches.claims, matches.found.boxes
     claimed = np.isin(np.arange(len(sample.boxes)), claims)
     missed = sample.boxes[~claimed & ~sample.crowd]
-    return Outcome(boxes[claims >= 0], missed, boxes[claims == FALSE], claimed)
+    false = boxes[claims == FALSE]
+    excused = (area(common(false[:, None], sample.ignored)) >= area(false)[:, None] / 2).any(1)
+    return Outcome(boxes[claims >= 0], missed, false[~excused], claimed)
 
 
 def _highlight(sample: Sample, outcomes: list[Outcome]) -> np.ndarray:
@@ -143,34 +147,45 @@ def _draw(
     outcomes: list[Outcome],
 ) -> None:
     """The whole picture above, and the highlighted part below."""
-    views = np.array([0, 0, sample.width, sample.height]), region
-    for row, whole, (x1, y1, x2, y2) in zip(panels, (True, False), views, strict=True):
-        scale = _PIXELS / max(x2 - x1, y2 - y1)
+    everything = np.array([0, 0, sample.width, sample.height])
+    unjudged = np.concatenate([sample.ignored, sample.boxes[sample.crowd]])
+    for row, part, width in zip(panels, (everything, region), (0.6, 1.2), strict=True):
+        x1, y1, x2, y2 = part.tolist()
+        origin, scale = [x1, y1] * 2, _PIXELS / max(x2 - x1, y2 - y1)
         size = max(round((x2 - x1) * scale), 1), max(round((y2 - y1) * scale), 1)
         method = cv2.INTER_AREA if scale < 1 else cv2.INTER_CUBIC
-        photo, origin = cv2.resize(pixels[y1:y2, x1:x2], size, interpolation=method), [x1, y1] * 2
-        centres = (sample.boxes[:, :2] + sample.boxes[:, 2:]) / 2
-        seen = ((centres >= [x1, y1]) & (centres < [x2, y2])).all(1) & ~sample.crowd
-        present, kinds = np.unique(sample.classes, return_inverse=True)
-        labels = tuple(classes[index] for index in present)
-        truth = Detections((sample.boxes - origin) * scale, np.ones(len(kinds)), kinds, labels)[
-            seen
-        ]
-        show(row[0], draw(photo, truth, [""] * len(truth)), label(sample.path.name) * whole)
-        for axes, name, own in zip(row[1:], titles, outcomes, strict=True):
-            counts = (
-                f"{len(own.hits)} found, {len(own.missed)} missed, {len(own.false_alarms)} false"
-            )
-            show(axes, photo, f"{label(name)}\n{counts}" * whole)
+        photo = cv2.resize(pixels[y1:y2, x1:x2], size, interpolation=method)
+        truth = _truth(sample, classes, part)
+        truth = replace(truth, boxes=(truth.boxes - origin) * scale)
+        show(row[0], draw(photo, truth, [""] * len(truth)))
+        for axes, own in zip(row[1:], outcomes, strict=True):
+            show(axes, photo)
             for kind, (_, colour) in _KINDS.items():
-                outline(axes, (getattr(own, kind) - origin) * scale, colour, 0.6 if whole else 1.2)
-        for axes in row if whole else ():
-            outline(axes, region[None] * scale, **_HIGHLIGHT)
+                outline(axes, (getattr(own, kind) - origin) * scale, colour, width)
+        for axes in row:
+            outline(axes, (unjudged - origin) * scale, _UNJUDGED, width, linestyle=":")
+            if part is everything:
+                outline(axes, region[None] * scale, "yellow", 1.5, linestyle="--")
+    headings = [f"{label(sample.path.name)}\nThe truth, coloured by class"] + [
+        f"{label(name)}\n{len(own.hits)} found, {len(own.missed)} missed, "
+        f"{len(own.false_alarms)} false"
+        for name, own in zip(titles, outcomes, strict=True)
+    ]
+    for axes, heading in zip(panels[0], headings, strict=True):
+        axes.set_title(heading, fontsize=10)
+
+
+def _truth(sample: Sample, classes: tuple[str, ...], part: np.ndarray) -> Detections:
+    """The objects that reach into `part`, named by the classes that the picture has."""
+    present, kinds = np.unique(sample.classes, return_inverse=True)
+    names = tuple(classes[index] for index in present)
+    seen = (area(common(sample.boxes, part)) > 0) & ~sample.crowd
+    return Detections(sample.boxes, np.ones(len(kinds)), kinds, names)[seen]
 
 
 def _key(figure: Any) -> None:
     from matplotlib.patches import Patch
 
-    names, colours = zip(*_KINDS.values(), strict=True)
+    names, colours = zip(*_KINDS.values(), ("Crowd or ignored", _UNJUDGED), strict=True)
     handles = [Patch(facecolor="none", edgecolor=colour, linewidth=2) for colour in colours]
     legend(figure, handles, names)

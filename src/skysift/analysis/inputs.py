@@ -12,6 +12,7 @@ from skysift.datasets.read import Split, read_dataset
 from skysift.errors import UsageError
 from skysift.media.photos import naming, read_photo
 from skysift.pipeline.detector import Detector, load
+from skysift.pipeline.search import Search
 from skysift.runtime.engine import Precision
 
 Source: TypeAlias = str | Path | Dataset
@@ -40,6 +41,11 @@ def detectors(
         model if isinstance(model, Detector) else load(model, device=device, precision=precision)
         for model in several(models, "model")
     ]
+
+
+def name_of(search: Search) -> str:
+    """The models that really answer, which for `auto` depends on the words."""
+    return " + ".join(used["name"] for used in search.describe()["models"])
 
 
 def choose(source: Source, split: Split, images: int, *, need_photos: bool = True) -> Dataset:

@@ -6,9 +6,10 @@ from typing import Any, Literal
 import numpy as np
 import torch
 from torch import Tensor, nn
+from torch.overrides import TorchFunctionMode
 
 from skysift.analysis.figure import Analysis, Output, drawing, label, log_x
-from skysift.analysis.probe import Probe, base_of
+from skysift.analysis.probe import Probe, any_text, base_of
 from skysift.errors import UsageError
 from skysift.models.catalogue import open_model
 from skysift.models.model import Model
@@ -37,13 +38,14 @@ def analyze_rank(
         if base is None and tuned.card.adaptation is None:
             raise UsageError(f"{tuned.name} is no adaptation: give the --base it was trained from")
         origin = base_of(tuned) if base is None else open_model(base)
-    every = _matrices(tuned, part)
-    matrices = {name: matrix for name, matrix in every.items() if layers in name}
+    probe = Probe(tuned)
+    every = _matrices(probe, part)
+    matrices = {name: every[name] for name in _in_order(every, probe, tuned) if layers in name}
     if not matrices:
         names = ", ".join(list(every)[:: max(len(every) // 4, 1)])
         raise UsageError(f"no layer of the {part} has {layers!r} in its name. Some are {names}")
     if origin is not None:
-        matrices = _updates(matrices, _matrices(origin, part))
+        matrices = _updates(matrices, _matrices(Probe(origin), part))
         if not matrices:
             raise UsageError(
                 f"no such layer of the {part} is in both {tuned.name} and {origin.name} and "
@@ -63,13 +65,35 @@ def analyze_rank(
         return output.save(figure, numbers | {"layers": rows}, [summary])
 
 
-def _matrices(model: Model, part: str) -> dict[str, Tensor]:
-    """From the input on. A convolution has a row for each filter."""
-    network = Probe(model).base
+def _matrices(probe: Probe, part: str) -> dict[str, Tensor]:
+    network = probe.base
     names = {module: name for name, module in network.named_modules()}
     blocks = nn.ModuleList(getattr(network.anatomy(), part))
     inside = (m for m in blocks.modules() if isinstance(m, nn.Linear | nn.Conv2d))
-    return {names[layer]: layer.weight.flatten(1) for layer in inside}
+    return {names[layer]: layer.weight for layer in inside}
+
+
+class _FirstUse(TorchFunctionMode):
+    """Numbers weights as they are used. Hooks would miss a layer that only lends its weight."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.turns: dict[Tensor, int] = {}
+
+    def __torch_function__(self, function: Any, _: Any, given: Any = (), named: Any = None) -> Any:
+        for value in given:
+            if isinstance(value, nn.Parameter):
+                self.turns.setdefault(value, len(self.turns))
+        return function(*given, **named or {})
+
+
+def _in_order(weights: dict[str, Tensor], probe: Probe, model: Model) -> list[str]:
+    """By depth, which is not always the order in which a network lists its layers."""
+    sight, text = model.card.sight, any_text(model)
+    side = sight.tile if sight.fixed else 128
+    with _FirstUse() as use:
+        probe.run(np.zeros((side, side, 3), np.uint8), text)
+    return sorted(weights, key=lambda name: use.turns.get(weights[name], len(use.turns)))
 
 
 def _updates(after: dict[str, Tensor], before: dict[str, Tensor]) -> dict[str, Tensor]:
@@ -79,6 +103,7 @@ def _updates(after: dict[str, Tensor], before: dict[str, Tensor]) -> dict[str, T
 
 
 def _spectrum(name: str, matrix: Tensor) -> dict[str, Any]:
+    matrix = matrix.flatten(1)  # A convolution has a row for each filter.
     if not matrix.isfinite().all():
         raise UsageError(f"the weights of {name} are not finite")
     energy = torch.linalg.svdvals(matrix.double()).square().cumsum(0).numpy()
@@ -112,4 +137,4 @@ def _draw(figure: Any, rows: list[dict[str, Any]]) -> None:
         ranks.plot(depths, needed, ".-", label=f"{share:.0%} of the energy")
     ranks.set(xlabel="Layer", ylabel="Rank needed", ylim=(0, None))
     ranks.locator_params(integer=True)
-    ranks.legend()
+    ranks.legend(loc="upper left")

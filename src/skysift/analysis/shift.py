@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from skysift.analysis.figure import Analysis, Output, drawing, legend
-from skysift.analysis.inputs import Progress, Source, choose, detectors, photos
+from skysift.analysis.inputs import Progress, Source, choose, detectors, name_of, photos
 from skysift.boxes import area, iou
 from skysift.datasets.dataset import Sample
 from skysift.datasets.read import Split
@@ -25,8 +25,9 @@ _AT_ONCE = 32  # Objects compared with all the later boxes, which may be very ma
 
 
 class Shifts(NamedTuple):
-    """For each object that was found."""
+    """The arrays have an entry for each object that was found."""
 
+    model: str
     before: np.ndarray
     after: np.ndarray
     """Its score once the picture has moved, or 0 if it is gone."""
@@ -65,7 +66,7 @@ def measure_shift(
             same &= before.classes[rows, None] == after.classes
             scores[rows] = (same * after.scores).max(1, initial=0)
         parts.append((before.scores, scores, np.sqrt(area(before.boxes))))
-    return Shifts(*map(np.concatenate, zip(*parts, strict=True)))
+    return Shifts(name_of(first), *map(np.concatenate, zip(*parts, strict=True)))
 
 
 def analyze_shift(
@@ -90,8 +91,8 @@ def analyze_shift(
         words = labelled.prompts if find is None else find
         shifts = measure_shift(detector, labelled.samples, words, settings, progress, (turn, count))
         if not len(shifts.before):
-            raise UsageError(f"{detector.model.name} found nothing: lower the threshold")
-        rows.append(_describe(detector.model.name, shifts))
+            raise UsageError(f"{shifts.model} found nothing: lower the threshold")
+        rows.append(_describe(shifts))
     line = (
         "{name}: a one-pixel shift moves scores by {mean:.4f} on average and loses {lost:.1%} of "
         "{objects:,} objects, in {} images"
@@ -102,11 +103,11 @@ def analyze_shift(
         return output.save(figure, {"images": len(labelled.samples), "models": rows}, summary)
 
 
-def _describe(name: str, shifts: Shifts) -> dict[str, Any]:
+def _describe(shifts: Shifts) -> dict[str, Any]:
     changes, kinds = shifts.changes, np.digitize(shifts.sides, list(_SIZES.values())) - 1
     parts = {size: changes[kinds == number] for number, size in enumerate(_SIZES)}
     return {
-        "name": name,
+        "name": shifts.model,
         "objects": len(changes),
         "mean": float(changes.mean()),
         "lost": float((shifts.after == 0).mean()),

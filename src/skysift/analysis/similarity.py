@@ -1,5 +1,6 @@
 """How like full fine-tuning's features another method's are (DroneFINE's Figure 1c)."""
 
+import gc
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
@@ -92,7 +93,8 @@ def analyze_similarity(
     if target.card.adaptation is not None:
         base = replace(base_of(target), name="Before adapting")
         others += [] if base.checksum in (model.checksum for model in others) else [base]
-    wanted, sight, rows = Features(target, device), target.card.sight, []
+    wanted, sight = Features(target, device), target.card.sight
+    rows: list[dict[str, Any]] = []
     for turn, model in enumerate(others):
         features, own = Features(model, device), model.card.sight
         if features.strides != wanted.strides or (own.fixed and own.tile != sight.tile):
@@ -105,6 +107,8 @@ def analyze_similarity(
                 alignment.add(x, y)
         values = [alignment.value() for alignment in alignments]
         rows.append({"name": model.name, "mean": float(np.mean(values)), "cka": values})
+        del features
+        gc.collect()  # Hooks tie a network in cycles, so it would be kept while the next loads.
     summary = [f"Linear CKA with {target.name}, on {len(samples)} images:"]
     summary += [f"{r['name']}: mean {r['mean']:.4f}, last layer {r['cka'][-1]:.4f}" for r in rows]
     numbers = {"reference": target.name, "images": len(samples), "strides": wanted.strides}

@@ -3,7 +3,6 @@
 import statistics
 import time
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -26,10 +25,9 @@ class Bench:
 
     def __init__(self, model: Model, accelerator: Accelerator) -> None:
         self._model, self._accelerator = model, accelerator
-
-    @cached_property
-    def _network(self) -> Network:
-        return prepare(self._model.load_network(), self._accelerator.device)
+        network = model.load_network()
+        self.adapter = _count_adapter(network)  # Before LoRA is merged away.
+        self._network = prepare(network, accelerator.device)
 
     def score(
         self, benchmark: Benchmark, dataset: Dataset, progress: Callable[[int, int], None]
@@ -45,19 +43,6 @@ class Bench:
         cost = count_cost(self._model, *benchmark.shape, prompts)
         return {"parameters": cost.parameters, "flops": cost.flops}
 
-    def adapter(self) -> dict[str, Any]:
-        """What was added and trained besides the head, which is how DroneFINE counts."""
-        network = self._model.load_network()
-        if not isinstance(network, Adapted):
-            return {"added": 0}
-        head = set(torch.nn.ModuleList(network.base.anatomy().head).parameters())
-        trained = [w for w in network.parameters() if w.requires_grad and w not in head]
-        return {
-            "added": network.added_parameters,
-            "trainable": sum(weight.numel() for weight in trained),
-            "words": len(network.options.background),
-        }
-
     def speed(self, benchmark: Benchmark, prompts: list[str], passes: int) -> dict[str, Any]:
         """The median of `passes` after as many to warm up: one picture, from pixels to logits."""
         engine, text = EagerEngine(self._network), self._model.embed(prompts)
@@ -71,3 +56,16 @@ class Bench:
         seconds, device = statistics.median(times[passes:]), self._accelerator.device
         name = torch.cuda.get_device_name(device) if device.type == "cuda" else device.type.upper()
         return {"latency": 1000 * seconds, "fps": 1 / seconds, "device": name}
+
+
+def _count_adapter(network: Network) -> dict[str, Any]:
+    """What was added and trained besides the head, which is how DroneFINE counts."""
+    if not isinstance(network, Adapted):
+        return {"added": 0}
+    head = set(torch.nn.ModuleList(network.base.anatomy().head).parameters())
+    trained = [w for w in network.parameters() if w.requires_grad and w not in head]
+    return {
+        "added": network.added_parameters,
+        "trainable": sum(weight.numel() for weight in trained),
+        "words": len(network.options.background),
+    }

@@ -60,8 +60,9 @@ def _make(home: Path) -> None:
     for name, corpus in CORPORA.items():
         colours = {prompt: random.integers(256, size=3).tolist() for prompt in corpus.prompts}
         for seed, split in enumerate(corpus.images):
-            tiny.squares(home / name / split, colours, _PICTURES, unlabelled=0, seed=seed)
-    with quiet_transformers():
+            folder = home / name / f"drawn-{name}-{split}"
+            tiny.squares(folder, colours, _PICTURES, unlabelled=0, seed=seed)
+    with quiet_transformers(home):
         encoder = tiny.text_encoder(home / "text")
         tiny.grounding_dino(home / "four-levels")
         tiny.grounding_dino(home / "five-levels", stages=(1, 2, 3, 4))

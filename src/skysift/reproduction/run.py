@@ -26,6 +26,7 @@ from skysift.reproduction.tables import Measurement, choose_tables, papers
 from skysift.reproduction.work import Part, Submission, Task, submissions_for, tasks_for
 from skysift.training.adapt import adapt
 from skysift.training.adapt_recipe import AdaptRecipe
+from skysift.training.run_folder import RunFolder
 from skysift.training.train import digest, make_accelerator, train
 
 Paths: TypeAlias = Mapping[str, str | Path]
@@ -58,14 +59,14 @@ def reproduce(
     """
     tables, folder = choose_tables(table), None if out is None else Path(out)
     tasks, submissions = tasks_for(tables, rows), submissions_for(tables, predictions or {})
-    paths, weights = dict(datasets or {}), dict(models or {})
+    paths, weights = datasets or {}, models or {}
     if folder is None and not dry_run:
         raise UsageError("give --out, the folder for the models and results")
     _check_names(paths, weights, quick)
     ledger = Ledger.read(folder, quick)
     left = [rest for task in tasks if (rest := ledger.left_of(task, folder))]
     if quick:
-        paths, weights = map(dict, stand_ins())
+        paths, weights = stand_ins()
 
     # What is given is read even if its runs are done, to refuse it if they came from other data.
     data = {
@@ -163,6 +164,8 @@ class _Runner:
                 self._train(task, task.recipe, base, own)
             done = self.ledger.runs.setdefault(task.run.name, {})
             self._save()
+            if self.accelerator.is_main_process:
+                RunFolder(own).drop_state()  # The ledger now says that it is trained.
             bench = Bench(open_model(own if task.run.trained_on else base), self.accelerator)
             for measurement in task.measurements:
                 done[measurement.name] = self._measure(task, measurement, bench)
@@ -195,7 +198,7 @@ class _Runner:
             return bench.cost(benchmark, len(prompts))
         if kind == "speed":
             return bench.speed(benchmark, prompts, 1 if quick else _TIMED_PASSES)
-        return bench.adapter()
+        return bench.adapter
 
     def _tell(self, stage: str, done: int, total: int) -> None:
         if self.progress and self.accelerator.is_main_process:

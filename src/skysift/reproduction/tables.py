@@ -7,9 +7,10 @@ from functools import cache
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
-from pydantic import BaseModel, field_validator
+from pydantic import Field, field_validator
 
 from skysift.errors import UsageError
+from skysift.training.recipe import Table as _Entry
 
 PAPERS = Path(__file__).with_name("papers")
 
@@ -20,10 +21,6 @@ FIGURES = {
     **dict.fromkeys(("added", "trainable", "words"), "adapter"),
     **dict.fromkeys(("latency", "fps"), "speed"),
 }
-
-
-class _Entry(BaseModel, extra="forbid", frozen=True):
-    pass
 
 
 class Benchmark(_Entry):
@@ -44,8 +41,8 @@ class Variant(_Entry):
 
     recipe: str | None = None
     model: str | None = None
-    loss: dict[str, Any] = {}
-    adapter: dict[str, Any] = {}
+    loss: dict[str, Any] = Field(default_factory=dict)
+    adapter: dict[str, Any] = Field(default_factory=dict)
 
 
 class Column(_Entry):
