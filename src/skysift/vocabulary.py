@@ -10,8 +10,11 @@ from skysift.errors import UsageError
 
 Find: TypeAlias = str | Iterable[str] | Mapping[str, str | Iterable[str]]
 
-# Keyboards for Chinese, Japanese and Arabic type their own commas.
-_SEPARATORS = re.compile("[,\n\uff0c\u3001\u060c]")
+# Keyboards for Chinese, Japanese and Arabic type their own commas, and a spreadsheet pastes tabs.
+_SEPARATORS = re.compile("[,;\t\r\n\uff0c\uff1b\u3001\u060c]")
+# Blanks, and the quotes and invisible marks that come along with a pasted list.
+_WRAPPING = ' \xa0\u3000\u200b\ufeff"\u201c\u201d'
+_UNDECODED = re.compile("[\ud800-\udfff]")
 
 
 def normalise(prompt: str) -> str:
@@ -41,7 +44,7 @@ class Vocabulary:
             prompts[label] = tuple(sorted({*cleaned, *prompts.get(label, ())}))
         if not prompts:
             raise UsageError('name at least one thing to find, such as "car, person"')
-        negatives = _clean(_SEPARATORS.split(negative) if isinstance(negative, str) else negative)
+        negatives = _clean(_items(negative) if isinstance(negative, str) else negative)
         if both := set(negatives).intersection(word for row in prompts.values() for word in row):
             raise UsageError(f"{min(both)!r} is both a thing to find and a negative prompt")
         return cls(prompts, negatives)
@@ -52,12 +55,18 @@ def _entries(find: Find) -> list[tuple[str, str | Iterable[str]]]:
         return list(find.items())
     if not isinstance(find, str):
         return [(label, [label]) for label in find]
-    parts = (part.partition("=") for part in _SEPARATORS.split(find) if part.strip())
+    parts = (part.partition("=") for part in _items(find))
     return [(label.strip(), words.split("|") if sign else label) for label, sign, words in parts]
+
+
+def _items(text: str) -> list[str]:
+    return [item for part in _SEPARATORS.split(text) if (item := part.strip(_WRAPPING).strip())]
 
 
 def _clean(words: Iterable[str]) -> tuple[str, ...]:
     words = list(words)
     if wrong := [word for word in words if not isinstance(word, str)]:
         raise UsageError(f"a prompt must be text, but got {wrong[0]!r}")
+    if wrong := list(filter(_UNDECODED.search, words)):
+        raise UsageError(f"the prompt {wrong[0]!r} is not UTF-8 text")
     return tuple(sorted({normalise(word) for word in words} - {""}))

@@ -117,6 +117,11 @@ def test_files_saved_on_windows(read):
     clean = read(text).pose_at(0.5, SIZE)
     assert read(text.replace("\n", "\r\n"), "utf-8-sig").pose_at(0.5, SIZE) == clean
     assert read(text, "cp1252").pose_at(0.5, SIZE) == clean
-    for unreadable in (text, ""):
-        with pytest.raises(InputError, match="no subtitles in UTF-8"):
-            read(unreadable, "utf-16")
+    assert read(text, "utf-16").pose_at(0.5, SIZE) == clean
+    with pytest.raises(InputError, match="no subtitles"):
+        read("")
+
+
+def test_decimal_commas_do_not_round_a_position_to_whole_degrees(read):
+    clean = read(subtitles([FULL] * 2)).pose_at(0.5, SIZE)
+    assert read(subtitles([FULL.replace(".", ",")] * 2)).pose_at(0.5, SIZE) == clean

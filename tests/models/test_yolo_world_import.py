@@ -129,7 +129,7 @@ def test_a_damaged_file_is_named(name, tmp_path):
 
 def test_a_download_with_the_wrong_checksum_is_refused(small, tmp_path, monkeypatch):
     torch.save({"state_dict": official_state(small)}, tmp_path / "world.pth")
-    monkeypatch.setattr(catalogue.hub, "download", lambda *_: tmp_path / "world.pth")
+    monkeypatch.setattr(catalogue.hub, "download", lambda *_, **__: tmp_path / "world.pth")
     with pytest.raises(UsageError, match="wrong checksum"):
         open_model("yolo-world-v2-s")
 

@@ -34,6 +34,7 @@ def run(arguments: Sequence[str]) -> int:
         version=__version__,
         default_parameter=Parameter(negative=(), negative_iterable=()),
         result_action="return_value",
+        suppress_keyboard_interrupt=False,
     )
     for order, name in enumerate(COMMANDS):
         app.command(f"skysift.cli.{name}:{name}", name=name, sort_key=order)
@@ -41,12 +42,20 @@ def run(arguments: Sequence[str]) -> int:
         return app(list(arguments), exit_on_error=False) or 0
     except CycloptsError:  # Already explained on standard error.
         return 2
-    except (SkysiftError, OSError) as error:
-        print(f"skysift: {error}", file=sys.stderr)
+    except (SkysiftError, OSError, MemoryError) as error:
+        print(f"skysift: {_explain(error)}", file=sys.stderr)
         return 2 if isinstance(error, UsageError) else 1
     except KeyboardInterrupt:
         print("skysift: interrupted", file=sys.stderr)
         return 130
+
+
+def _explain(error: Exception) -> str:
+    if isinstance(error, MemoryError):
+        return f"out of memory. {error}".strip()
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
+    return str(error)
 
 
 class _Messages(logging.Handler):

@@ -22,16 +22,19 @@ from skysift.datasets.folders import (
     subfolders,
 )
 from skysift.datasets.text import read_text
+from skysift.shapes import LARGEST
 
-Side: TypeAlias = Annotated[FiniteFloat, Field(ge=0)]
-Bbox: TypeAlias = tuple[FiniteFloat, FiniteFloat, Side, Side]
+Place: TypeAlias = Annotated[float, Field(allow_inf_nan=False, gt=-LARGEST, lt=LARGEST)]
+Side: TypeAlias = Annotated[float, Field(allow_inf_nan=False, ge=0, lt=LARGEST)]
+Bbox: TypeAlias = tuple[Place, Place, Side, Side]
+Pixels: TypeAlias = Annotated[int, Field(ge=0, lt=2**31)]
 
 
 class Image(TypedDict):
     id: int | str
     file_name: str
-    width: NotRequired[Annotated[int, Field(ge=0)] | None]
-    height: NotRequired[Annotated[int, Field(ge=0)] | None]
+    width: NotRequired[Pixels | None]
+    height: NotRequired[Pixels | None]
 
 
 @with_config(ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True))
@@ -141,7 +144,8 @@ def _read(file: Path) -> Dataset:
     content, rows_of = read_coco(file)
     ids, rows = _class_ids(content), content["annotations"]
     names = tuple(dict.fromkeys(ids.values()))
-    class_of = {str(key): names.index(name) for key, name in ids.items()}
+    numbers = {name: index for index, name in enumerate(names)}
+    class_of = {str(key): numbers[name] for key, name in ids.items()}
     bboxes = np.array([row["bbox"] for row in rows]).reshape(-1, 4)
     boxes = enclose(corners(bboxes), np.array([_rotation(row) for row in rows]))
     classes = np.array([class_of[str(row["category_id"])] for row in rows])

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NoReturn, TypeVar
 
@@ -89,7 +90,8 @@ def _line_of(text: str, keys: Sequence[int | str]) -> int:
         return None
 
     position = skip(0)
-    for key in keys:
-        if text[position] in "[{":
-            position = find(key, position) or position
+    with suppress(ValueError, RecursionError):  # What only this parser refuses: stop short of it.
+        for key in keys:
+            if text[position] in "[{":
+                position = find(key, position) or position
     return text.count("\n", 0, position) + 1

@@ -20,6 +20,7 @@ Splits: TypeAlias = dict[str, Callable[[], Dataset]]
 _SPLIT_WORDS = {"train": "train", "training": "train", "trainval": "train", "test": "test"}
 _SPLIT_WORDS |= {"val": "val", "valid": "val", "validation": "val", "testing": "test"}
 _UPLOAD_PREFIX = re.compile("^[0-9a-f]{8}(-|__)")  # Label Studio's.
+LONGEST_PATH = 4096
 
 
 def split_named(name: str) -> str:
@@ -56,7 +57,7 @@ def entries(folder: Path) -> list[os.DirEntry[str]]:
     """A folder's content by name, without the hidden files that macOS and editors leave."""
     try:
         found = [entry for entry in os.scandir(folder) if not entry.name.startswith((".", "__MAC"))]
-    except (FileNotFoundError, NotADirectoryError):
+    except (FileNotFoundError, NotADirectoryError, ValueError):  # The last is for a NUL.
         return []
     except OSError as error:
         raise UsageError(f"{folder}: {error.strerror}") from error
@@ -106,12 +107,12 @@ class PhotoFinder:
 
     def find(self, written: str) -> Path | None:
         parts = parts_of(written)
-        if not parts:
+        if not parts or len(written) > LONGEST_PATH:
             return None
         plain = parts_of(unquote(written).replace("?d=", "/"))
         endings = [parts[start:] for start in range(len(parts))]
         endings += [plain[-1:], [_UPLOAD_PREFIX.sub("", "".join(plain[-1:]))]]
-        if Path(written).is_absolute() and Path(written).is_file():
+        if Path(written).is_absolute() and os.path.isfile(written):  # noqa: PTH113
             return Path(written)
         for ending in endings:
             for folder in self.folders:

@@ -3,7 +3,6 @@
 import csv
 import io
 import json
-import math
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -14,17 +13,21 @@ from typing import Any
 import numpy as np
 
 from skysift.errors import UsageError
+from skysift.files import check_size
+from skysift.shapes import LARGEST, damage_in
 
 # Files that were joined keep their byte-order marks, and DOS ends one with Ctrl-Z.
 _BLANKS = " \t\n\xa0\u200b\ufeff\x1a"
 _SPACED = re.compile(r'[\d."]\s+[-+.\d"]')
 _COMMENT = re.compile("#(?![A-Z#]).*")  # But not a spreadsheet's #VALUE! or #N/A.
 _THOUSANDS = re.compile(r"[1-9][.,]\d{3}")
+_MOST_PADDING = 20_000_000  # Cells, when every row is made as long as the longest.
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, megabytes: int = 4000) -> str:
     """UTF-8, UTF-16 or UTF-32, with or without a byte-order mark."""
     try:
+        check_size(path, megabytes)
         content = path.read_bytes()
         return content.decode(json.detect_encoding(content))
     except OSError as error:
@@ -35,10 +38,11 @@ def read_text(path: Path) -> str:
 
 
 def read_json(path: Path) -> Any:
-    try:
-        return json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        raise UsageError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from error
+    with damage_in(path):
+        try:
+            return json.loads(read_text(path))
+        except json.JSONDecodeError as error:
+            raise UsageError(f"{path}, line {error.lineno}: not valid JSON: {error.msg}") from error
 
 
 def read_lines(path: Path) -> Iterator[tuple[int, str]]:
@@ -87,7 +91,7 @@ def _read_plain(path: Path) -> Table | None:
         with suppress(ValueError):
             delimiter = "," if "," in lines[0] else None
             values = np.loadtxt(lines, delimiter=delimiter, comments=None, ndmin=2)
-            if len(values) == len(lines) and np.isfinite(values).all():
+            if len(values) == len(lines) and (np.abs(values) < LARGEST).all():
                 return Table(path, values, range(1, len(lines) + 1))
     return None
 
@@ -98,15 +102,21 @@ def _read_untidy(path: Path, columns: Sequence[str]) -> Table:
         line = _COMMENT.sub("", line).rstrip(",;" + _BLANKS)
         if not line or line.startswith("sep="):
             continue
-        fields = _fields(line)
-        if not rows and _is_header(fields, columns):
-            continue
         try:
-            rows[number] = [_number(field, ";" in line) for field in fields]
-        except ValueError as error:
+            fields = _fields(line)
+            if rows or not _is_header(fields, columns):
+                rows[number] = [_number(field, ";" in line) for field in fields]
+        except (ValueError, csv.Error) as error:
             expected = ", ".join(columns)
             raise UsageError(f"{path}, line {number}: {error}; expected {expected}") from error
-    values = np.full((len(rows), max([len(columns), *map(len, rows.values())])), np.nan)
+    width = max([len(columns), *map(len, rows.values())])
+    if len(rows) * (width - len(columns)) - sum(map(len, rows.values())) > _MOST_PADDING:
+        line_number = next(number for number, row in rows.items() if len(row) == width)
+        raise UsageError(
+            f"{path}, line {line_number}: {width:,} values are past the limit for one row of a "
+            f"file with {len(rows):,}"
+        )
+    values = np.full((len(rows), width), np.nan)
     for padded, row in zip(values, rows.values(), strict=True):
         padded[: len(row)] = row
     return Table(path, values, list(rows))
@@ -135,6 +145,6 @@ def _number(field: str, continental: bool) -> float:
             f"{field!r} could be {whole}{part} or {whole}.{part}0, so write one of those"
         )
     with suppress(ValueError):
-        if math.isfinite(value := float(field.replace(",", "."))):
+        if abs(value := float(field.replace(",", "."))) < LARGEST:
             return value
     raise ValueError(f"{field[:40]!r} is not a number" if field else "a value is missing")

@@ -1,9 +1,9 @@
 """Pascal VOC: one XML file per photo."""
 
-import math
 import re
-from collections.abc import Iterable
-from functools import partial
+from collections.abc import Callable, Iterable
+from functools import cache, partial
+from itertools import accumulate
 from pathlib import Path
 from xml.etree.ElementTree import Element, ParseError
 
@@ -26,10 +26,13 @@ from skysift.datasets.folders import (
 )
 from skysift.datasets.text import read_lines
 from skysift.errors import UsageError
+from skysift.files import check_size
 from skysift.media.photos import PHOTO_SUFFIXES
+from skysift.shapes import LARGEST
 
 _CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _LISTS = ("train", "trainval", "val", "valid", "validation", "test")
+_MEGABYTES = 100
 
 
 def find(path: Path) -> Splits:
@@ -87,7 +90,10 @@ def _classes(root: Path, files: Iterable[Path]) -> tuple[str, ...]:
 
 def _parse(file: Path) -> Element:
     try:
+        check_size(file, _MEGABYTES)
         root = ElementTree.parse(file).getroot()
+    except UsageError:
+        raise
     except ParseError as error:
         cause = str(error).partition(":")[0]
         raise UsageError(f"{file}, line {error.position[0]}: not valid XML: {cause}") from error
@@ -104,24 +110,30 @@ def _text(element: Element, path: str) -> str:
 
 def _number(element: Element, path: str, default: str = "") -> float:
     text = _text(element, path) or default
-    if re.fullmatch(r"[-+]?(\d+\.?\d*|\.\d+|\d+,(\d\d?|\d{4,}))([eE][-+]?\d+)?", text):
+    if re.fullmatch(r"[-+]?(\d+(\.\d*)?|\.\d+|\d+,(\d\d?|\d{4,}))([eE][-+]?\d+)?", text):
         value = float(text.replace(",", "."))
-        if math.isfinite(value):
+        if abs(value) < LARGEST:
             return value
     tag = path.rpartition("/")[2]
     raise ValueError(f"<{tag}> must be a number such as 12.5, but is {text!r}")
 
 
-def _place(file: Path, index: int) -> str:
-    """The line of an object, which the parser does not keep."""
-    content = re.sub(
-        b"<!--.*?-->", lambda m: b"\n" * m[0].count(b"\n"), file.read_bytes(), flags=re.S
-    )
-    starts = [tag.start() for tag in re.finditer(rb"<object[\s>]", content)]
-    if index >= len(starts):
-        return f"{file}, object {index + 1}"
-    line = content.count(b"\n", 0, starts[index]) + 1
-    return f"{file}, line {line}"
+def _places(file: Path) -> Callable[[int], str]:
+    """Gives the line of an object, which the parser does not keep."""
+
+    @cache
+    def lines() -> list[int]:
+        content = re.sub(
+            b"<!--.*?-->", lambda m: b"\n" * m[0].count(b"\n"), file.read_bytes(), flags=re.S
+        )
+        before = re.split(rb"<object(?=[\s>])", content)[:-1]
+        return [1 + count for count in accumulate(part.count(b"\n") for part in before)]
+
+    def place(index: int) -> str:
+        known = index < len(lines())
+        return f"{file}, line {lines()[index]}" if known else f"{file}, object {index + 1}"
+
+    return place
 
 
 def _row(entry: Element, classes: tuple[str, ...]) -> list[float]:
@@ -146,7 +158,7 @@ def _sample(
         try:
             rows.append(_row(entry, classes))
         except ValueError as error:
-            raise UsageError(f"{_place(file, index)}: {error}") from error
+            raise UsageError(f"{_places(file)(index)}: {error}") from error
     try:
         size = round(_number(root, "size/width", "0")), round(_number(root, "size/height", "0"))
     except ValueError as error:
@@ -167,6 +179,6 @@ def _sample(
         table[:, 4],
         crowd=table[:, 5] > 0,
         flaws=flaws,
-        place=partial(_place, file),
+        place=_places(file),
         has_photo=photo is not None,
     )

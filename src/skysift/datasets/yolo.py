@@ -37,7 +37,7 @@ def read_rows(file: Path, ids: list[int], keypoints: bool = False) -> tuple[Tabl
     table = read_table(file, _COLUMNS, least=5, most=math.inf)
     values, lengths = table.values, table.lengths
     table.require(
-        (values[:, :1] == ids).any(axis=1),
+        np.isin(values[:, 0], ids),
         f"the class must be one of the {len(ids)} that are named",
     )
     half = values[:, 3:5] / 2
@@ -71,7 +71,7 @@ def _read(layout: Layout, split: str) -> Dataset:
     photos: list[Path] = []
     labels_for = cache(_labels_for)
     for places in layout.splits[split]:
-        place = next(filter(Path.exists, places), None)
+        place = next(filter(os.path.exists, places), None)
         if place is None:
             tried = ", ".join(map(str, places))
             raise UsageError(f"cannot find the {split} images; tried {tried}")

@@ -1,5 +1,6 @@
 """Where a YOLO dataset keeps its class names and its photos."""
 
+import os
 from dataclasses import dataclass
 from functools import reduce
 from itertools import chain
@@ -12,12 +13,22 @@ from typing_extensions import TypedDict
 
 from skysift.datasets.coco import Category
 from skysift.datasets.documents import read_document
-from skysift.datasets.folders import child, files_in, files_under, parts_of, split_named, subfolders
+from skysift.datasets.folders import (
+    LONGEST_PATH,
+    child,
+    files_in,
+    files_under,
+    parts_of,
+    split_named,
+    subfolders,
+)
 from skysift.datasets.text import read_lines, read_text
 from skysift.errors import UsageError
+from skysift.shapes import damage_in
 
 NAME_FILES = ("classes.txt", ".names", "_darknet.labels")
 _YAML = (".yaml", ".yml")
+_YAML_MEGABYTES = 10
 
 
 class _Notes(TypedDict):
@@ -49,7 +60,8 @@ def find_layout(path: Path) -> Layout | None:
 def _from_yaml(file: Path) -> Layout:
     try:
         # Every scalar stays text: a class may be called "no", "null" or "007".
-        content = yaml.load(read_text(file), Loader=yaml.BaseLoader)
+        with damage_in(file):
+            content = yaml.load(read_text(file, _YAML_MEGABYTES), Loader=yaml.BaseLoader)
     except yaml.YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         line = f", line {mark.line + 1}" if mark else ""
@@ -57,6 +69,8 @@ def _from_yaml(file: Path) -> Layout:
         raise UsageError(f"{file}{line}: not valid YAML: {cause}") from error
     if not isinstance(content, dict) or not content.get("names"):
         raise UsageError(f"{file}: 'names', the list of classes, is missing")
+    if wrong := [key for key in ("path", "nc") if not isinstance(content.get(key, ""), str)]:
+        raise UsageError(f"{file}: {wrong[0]!r} must be one value")
     splits = {}
     for key, value in content.items():
         written = [value] if isinstance(value, str) else value
@@ -68,7 +82,7 @@ def _from_yaml(file: Path) -> Layout:
     if not splits:
         raise UsageError(f"{file}: none of 'train', 'val' and 'test' says where the images are")
     if "roboflow" in content:  # It names all three splits, but writes no folder for an empty one.
-        there = {name: own for name, own in splits.items() if any(map(Path.exists, chain(*own)))}
+        there = {name: own for name, own in splits.items() if any(map(os.path.exists, chain(*own)))}
         splits = there or splits
     if splits.get("val") == splits.get("train"):
         splits.pop("val", None)  # Filled in only to satisfy a trainer that insists on one.
@@ -80,7 +94,7 @@ def _yaml_names(file: Path, content: dict[str, Any]) -> dict[int, str]:
     if isinstance(names, list):
         names = {str(index): name for index, name in enumerate(names)}
     if not isinstance(names, dict) or not all(
-        key.isdecimal() and isinstance(name, str) and name.strip() for key, name in names.items()
+        _is_class(key) and isinstance(name, str) and name.strip() for key, name in names.items()
     ):
         raise UsageError(f"{file}: 'names' must be a list of names, or a map of numbers to names")
     if str(content.get("nc", len(names))) != str(len(names)):
@@ -88,9 +102,15 @@ def _yaml_names(file: Path, content: dict[str, Any]) -> dict[int, str]:
     return dict(sorted((int(key), name.strip()) for key, name in names.items()))
 
 
+def _is_class(key: object) -> bool:
+    return str(key).isdecimal() and len(str(key)) < 10
+
+
 def _places(entry: str, file: Path, content: dict[str, Any]) -> list[Path]:
     """Always from the YAML, never from the working folder or a global setting."""
     home, parts = file.parent, parts_of(entry)
+    if max(len(entry), len(content.get("path", ""))) > LONGEST_PATH:
+        raise UsageError(f"{file}: a path has more than {LONGEST_PATH:,} characters")
     base = home / str(content.get("path", "")).replace("\\", "/")
     as_written = [folder / entry.replace("\\", "/") for folder in (base, home)]
     # "../valid/images", or a path on the machine that exported it, means beside the YAML.
@@ -113,7 +133,7 @@ def _from_folders(root: Path) -> Layout | None:
     notes = child(root, "notes.json")
     if notes.is_file():
         categories = read_document(notes, TypeAdapter(_Notes))["categories"]
-        noted = {int(row["id"]): row["name"] for row in categories if str(row["id"]).isdecimal()}
+        noted = {int(row["id"]): row["name"] for row in categories if _is_class(row["id"])}
         if files and noted != names:
             key = min(key for key in noted | names if noted.get(key) != names.get(key))
             raise UsageError(

@@ -3,19 +3,21 @@
 import json
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from skysift.datasets.dataset import Dataset
-from skysift.datasets.text import read_json, read_lines, read_text
+from skysift.datasets.text import read_lines, read_text
 from skysift.detections import Detections
 from skysift.errors import UsageError
 from skysift.evaluation import coco_results, result_folders
 from skysift.evaluation.collector import Collector, Predictions
 from skysift.files import replacing
 from skysift.outputs.records import parse_record
+from skysift.outputs.run import read_run
 from skysift.outputs.visdrone import write_visdrone
 
 
@@ -32,10 +34,11 @@ def read_predictions(path: str | Path, dataset: Dataset) -> Predictions:
 
 def read_search(path: str | Path) -> dict[str, Any] | None:
     """The model, prompts and settings behind predictions, where `detect` has recorded them."""
-    path = Path(path)
-    file = (path.parent if path.name == "detections.jsonl" else path) / "run.json"
-    run, keys = read_json(file) if file.is_file() else {}, ("prompts", "models", "settings")
-    return {key: run[key] for key in keys} if all(key in run for key in keys) else None
+    path, keys = Path(path), ("prompts", "models", "settings")
+    with suppress(UsageError):
+        run = read_run(path.parent if path.name == "detections.jsonl" else path, *keys)
+        return {key: run[key] for key in keys}
+    return None
 
 
 def save_predictions(path: str | Path, dataset: Dataset, found: Sequence[Detections]) -> None:

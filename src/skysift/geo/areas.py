@@ -22,6 +22,8 @@ def read_areas(path: Path) -> Areas:
     try:
         with warnings.catch_warnings(action="ignore"):  # GDAL's remarks on things it can mend
             source = str(Path(path).absolute())
+            if {"!", ";"} & set(source):  # pyogrio would take it apart as an address
+                source = f"/vsisubfile/0,{source}"
             layers = [
                 pyogrio.raw.read(source, layer=index, force_2d=True)
                 for index in range(len(pyogrio.list_layers(source)))
@@ -36,7 +38,9 @@ def read_areas(path: Path) -> Areas:
         names = {
             name.lower(): column for name, column in zip(about["fields"], columns, strict=True)
         }.get("name")
-        for row, shape in enumerate(shapely.from_wkb(geometries, on_invalid="fix")):
+        with np.errstate(invalid="ignore"):
+            shapes = shapely.from_wkb(geometries, on_invalid="fix")
+        for row, shape in enumerate(shapes):
             if shape is None:  # passing over it would drop its objects from the count
                 raise UsageError(f"feature {row + 1} of {path} has no readable coordinates")
             parts = [part for part in shapely.get_parts(shape) if shapely.get_dimensions(part) == 2]

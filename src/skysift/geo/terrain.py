@@ -21,6 +21,7 @@ class Terrain:
 
     def __init__(self, dataset: "DatasetReader") -> None:
         from pyproj import CRS, Transformer
+        from pyproj.exceptions import ProjError
 
         if dataset.crs is None or dataset.count > 2:
             raise UsageError(
@@ -28,7 +29,10 @@ class Terrain:
             )
         crs = CRS(dataset.crs)
         self._dataset = dataset
-        self._from_wgs84 = Transformer.from_crs(4326, crs.to_2d(), always_xy=True).transform
+        try:
+            self._from_wgs84 = Transformer.from_crs(4326, crs.to_2d(), always_xy=True).transform
+        except ProjError as error:
+            raise UsageError(f"{dataset.name} has no place on the earth") from error
         self._block = lru_cache(maxsize=128)(self._read_block)
         if unit := (dataset.units[0] or "").lower():
             self._metres = 0.3048 if unit.startswith("f") or "foot" in unit else 1.0
@@ -93,7 +97,12 @@ class Terrain:
             (index * _BLOCK, min((index + 1) * _BLOCK + 1, side))
             for index, side in ((down, dataset.height), (across, dataset.width))
         )
-        cells = dataset.read(1, window=window, masked=True).astype(float).filled(np.nan)
+        try:
+            cells = dataset.read(1, window=window, masked=True).astype(float).filled(np.nan)
+        except OSError as error:  # rasterio's own text only points to the cause
+            raise UsageError(
+                f"{dataset.name} is damaged or cut short: {error.__cause__ or error}"
+            ) from error
         cells = (cells * dataset.scales[0] + dataset.offsets[0]) * self._metres
         cells[cells < -1000] = np.nan  # -9999 and the like, where the file does not declare them
         return np.pad(cells, (0, 1), mode="edge")

@@ -51,6 +51,7 @@ def run_on_ray(
         dataset = ray.data.from_items(items, override_num_blocks=len(items))
         dataset.context.execution_options.preserve_order = True
         dataset.context.enable_progress_bars = False
+        dataset.context.raise_original_map_exception = True  # Or its last line says nothing.
         with warnings.catch_warnings(action="ignore"):  # Of a later Ray, past the pinned ones.
             results = dataset.map(
                 _Worker,

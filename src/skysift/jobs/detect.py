@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from skysift.errors import UsageError
+from skysift.files import append
 from skysift.jobs.folder import DRAWN, JOURNAL, LOG, Earlier, claim
 from skysift.jobs.lines import Line, Log, encode, read_lines
 from skysift.jobs.locate import FORMATS as MAP_FORMATS
@@ -158,10 +159,10 @@ def _finished(tasks: Sequence[Task], raw: Generator[Line]) -> Generator[Line]:
 
 
 def _write(path: Path, lines: Generator[Line]) -> None:
-    with path.open("ab") as file, closing(lines):
+    path.touch()
+    with closing(lines):
         for line in lines:
-            file.write(encode(line))
-            file.flush()
+            append(path, encode(line))
             if "error" in line:
                 log.warning("%s: %s", line["source"], line["error"])
 

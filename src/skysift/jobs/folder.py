@@ -3,7 +3,7 @@
 import json
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,8 @@ from typing import Any
 from skysift import __version__
 from skysift.errors import UsageError
 from skysift.files import holding, replacing, write_json
-from skysift.jobs.lines import Line, encode, read_lines
+from skysift.jobs.lines import Line, checked_lines, encode, read_lines
+from skysift.outputs.run import read_run
 
 FORMAT_VERSION = 1
 LOG, DRAWN, JOURNAL = "detections.jsonl", "drawn", ".blocks"
@@ -46,11 +47,7 @@ def claim(
     if folder.exists() and not folder.is_dir():
         raise UsageError(f"the output {folder} is a file, not a folder")
     _check_inputs_are_elsewhere(folder, sources)
-    with ExitStack() as stack:
-        try:
-            stack.enter_context(holding(folder))
-        except OSError as error:
-            raise UsageError(f"cannot write to {folder}: {error.strerror}") from error
+    with holding(folder):
         job = json.loads(json.dumps({"format_version": FORMAT_VERSION, **job}))
         recorded = _read_record(folder)
         if recorded and (overwrite or _can_replace(folder, recorded, job)):
@@ -58,7 +55,7 @@ def claim(
             recorded = {}
         stamps = recorded.get("sources", {})
         directory, sources = _as_recorded(sources, stamps, Path(recorded.get("directory", "")))
-        earlier = _take_stock(folder, directory, stamps, sources)
+        earlier = _take_stock(folder, directory, stamps, sources, job.get("labels"))
         if (folder / LOG).exists():  # First, so that old lines never stand beside new stamps.
             _tidy(folder, earlier)
         where = {"directory": str(directory), "sources": earlier.sources}
@@ -89,7 +86,9 @@ def _taken(folder: Path, reason: str) -> UsageError:
 
 
 def _foreign(folder: Path, name: str) -> UsageError:
-    return UsageError(f"{folder / name} is not from a detect job: choose another output folder")
+    return UsageError(
+        f"{folder / name} is damaged, or not from a detect job: choose another output folder"
+    )
 
 
 def _read_record(folder: Path) -> dict[str, Any]:
@@ -99,11 +98,9 @@ def _read_record(folder: Path) -> dict[str, Any]:
             raise _foreign(folder, found[0])
         return {}
     try:
-        recorded = json.loads((folder / "run.json").read_bytes())
-        _, recorded["sources"] = recorded["format_version"], dict(recorded["sources"])
-    except (ValueError, TypeError, KeyError):
+        return read_run(folder, "format_version", "sources")
+    except UsageError:
         raise _foreign(folder, "run.json") from None
-    return recorded
 
 
 def _can_replace(folder: Path, recorded: dict[str, Any], job: dict[str, Any]) -> bool:
@@ -137,15 +134,24 @@ def _as_recorded(
 
 
 def _take_stock(
-    folder: Path, directory: Path, stamps: dict[str, Any], sources: Mapping[str, Any]
+    folder: Path,
+    directory: Path,
+    stamps: dict[str, Any],
+    sources: Mapping[str, Any],
+    labels: list[str] | None,
 ) -> Earlier:
     latest: dict[str, Line] = {}
-    failed = set()
-    for line in read_lines(folder / LOG):
-        if "error" in line:
+    failed, holed, after_hole = set(), set(), False
+    for line in (
+        checked_lines(folder / LOG, labels and set(labels)) if (folder / LOG).exists() else ()
+    ):
+        if line and "error" in line:
             failed.add(line["source"])
-        else:
+        elif line:
             latest[line["source"]] = {**line, "detections": []}
+            if after_hole and {"frame", "window"} & line.keys():
+                holed.add(line["source"])
+        after_hole = line is None
     in_order = {name: sources[name] for name in {**stamps, **sources} if name in sources}
     earlier = Earlier(directory, in_order)
     for name, line in latest.items():
@@ -154,6 +160,8 @@ def _take_stock(
         if sources[name] != stamps.get(name):
             if name not in failed:  # A broken file that was mended simply starts again.
                 raise _taken(folder, f"it has results for {name}, which has changed since")
+        elif name in holed and sources[name] is not None:
+            continue  # It lost lines in its middle, and starts again. A stream cannot.
         elif line.get("last") or not {"frame", "window"} & line.keys():
             earlier.finished.add(name)
         elif "frame" in line:

@@ -3,13 +3,15 @@
 import hashlib
 import json
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from itertools import groupby, takewhile
 from pathlib import Path
 from typing import Any, TypeAlias
 
 from skysift.detections import Detections
+from skysift.errors import UsageError
+from skysift.shapes import LARGEST, MALFORMED
 
 Line: TypeAlias = dict[str, Any]
 
@@ -38,6 +40,39 @@ def read_lines(path: Path, offset: int = 0) -> Iterator[Line]:
     return (line for _, line in _numbered(path, offset))
 
 
+def checked_lines(path: Path, labels: Collection[str] | None) -> Iterator[Line | None]:
+    """For a file that may have been edited. None stands for a line that a crash left incomplete."""
+    with path.open("rb") as file:
+        for number, text in enumerate(file, 1):
+            try:
+                line = json.loads(text)
+            except MALFORMED:
+                if text.strip():
+                    yield None
+                continue
+            if not _is_sound(line, labels):
+                raise UsageError(
+                    f"{path}, line {number}, is not as detect writes it: put it right, or start "
+                    "afresh with --overwrite"
+                )
+            yield line
+
+
+def _is_sound(line: Any, labels: Collection[str] | None) -> bool:
+    try:
+        if "error" in line:
+            return isinstance(line["source"], str) and "detections" not in line
+        for found in line["detections"]:
+            x1, y1, x2, y2 = found["box"]
+            if not abs(x1) + abs(y1) + abs(x2) + abs(y2) + abs(found["score"]) < LARGEST:
+                return False
+            if labels is not None and found["label"] not in labels:
+                return False
+        return isinstance(line["source"], str) and isinstance(line["detections"], list)
+    except MALFORMED:
+        return False
+
+
 class Log:
     """A file of lines, to be read one source at a time."""
 
@@ -60,6 +95,7 @@ def _numbered(path: Path, offset: int) -> Iterator[tuple[int, Line]]:
     with path.open("rb") as file:
         file.seek(offset)
         for text in file:
-            with suppress(ValueError):
-                yield offset, json.loads(text)
+            with suppress(ValueError, RecursionError):
+                if isinstance(line := json.loads(text), dict):
+                    yield offset, line
             offset += len(text)

@@ -19,10 +19,11 @@ from skysift.geo.options import FORMATS, LocateOptions
 from skysift.geo.placing import Placer, kind_of
 from skysift.geo.terrain import Terrain
 from skysift.geo.tracks import Track, extend_tracks
-from skysift.jobs.lines import Line, encode
+from skysift.jobs.lines import Line, checked_lines, encode
 from skysift.jobs.poses import write_poses
 from skysift.media.photos import open_raster
 from skysift.outputs.objects import write_objects
+from skysift.outputs.run import read_run
 
 __all__ = ["FORMATS", "LocateOptions", "LocateSummary", "check_locate_options", "locate_run"]
 
@@ -75,7 +76,7 @@ def locate_run(
     found but none can be placed, there is no objects file: an empty one would read as "none here".
     """
     folder = Path(folder)
-    _read_record(folder)  # Before the lock, which would make the folder.
+    read_run(folder)  # Before the lock, which would make the folder.
     with holding(folder):  # A running job would go on adding lines to the file that this replaces.
         return locate_held(folder, options or LocateOptions(), formats, progress)
 
@@ -87,7 +88,7 @@ def locate_held(
     progress: Callable[[str, int, int], None],
 ) -> LocateSummary:
     """`locate_run` for a caller that holds the folder already."""
-    record, formats = _read_record(folder), {"geojson", *formats}
+    record, formats = read_run(folder), {"geojson", *formats}
     path, directory = folder / "detections.jsonl", Path(record.get("directory", ""))
     with ExitStack() as stack:
         areas, terrain = open_inputs(options, formats, stack)
@@ -146,15 +147,6 @@ def locate_held(
     return summary
 
 
-def _read_record(folder: Path) -> dict[str, Any]:
-    try:
-        return json.loads((folder / "run.json").read_bytes())
-    except (OSError, ValueError) as error:
-        raise UsageError(
-            f"{folder} is not the output of `skysift detect`: no readable run.json"
-        ) from error
-
-
 def open_inputs(
     options: LocateOptions, formats: Iterable[str], stack: ExitStack
 ) -> tuple[dict[str, Any], Terrain | None]:
@@ -178,19 +170,15 @@ def open_inputs(
 def _lines(path: Path) -> Iterator[tuple[int, bytes, dict[str, Any]]]:
     with path.open("rb") as file:
         for number, text in enumerate(file, 1):
-            try:
-                line = json.loads(text) if text.strip() else {}
-            except ValueError as error:
-                raise InputError(
-                    f"{path}, line {number}, is not JSON: finish the job first"
-                ) from error
-            yield number, text, line
+            yield number, text, json.loads(text) if text.strip() else {}
 
 
 def _index(path: Path) -> tuple[dict[str, str], Counter[str], set[str]]:
     """Each source's kind and number of boxes, and those that an earlier pass has placed."""
     kinds, boxes, placed = {}, Counter[str](), set()
-    for _, _, line in _lines(path):
+    for number, line in enumerate(checked_lines(path, None), 1):
+        if line is None:
+            raise InputError(f"{path}, line {number}, is not JSON: finish the job first")
         if "detections" in line:
             kinds[line["source"]] = kind_of(line)
             boxes[line["source"]] += len(line["detections"])

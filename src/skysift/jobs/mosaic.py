@@ -10,7 +10,7 @@ import numpy as np
 
 from skysift.detections import Detections
 from skysift.errors import InputError
-from skysift.files import fingerprint, replacing
+from skysift.files import append, fingerprint, replacing
 from skysift.jobs.lines import Line, encode, error_line, read_lines, result_line
 from skysift.jobs.reading import ReadOptions
 from skysift.jobs.work import Piece, Step, Task, ready
@@ -96,12 +96,10 @@ class MapTask(Task):
         with replacing(self._journal) as scratch, scratch.open("wb") as file:
             file.writelines(map(encode, islice(read_lines(self._journal), self._done)))
         yield from read_lines(self._journal)
-        with self._journal.open("ab") as file:
-            for line in raw:
-                if "error" not in line:
-                    file.write(encode(line))
-                    file.flush()
-                yield line
+        for line in raw:
+            if "error" not in line:
+                append(self._journal, encode(line))
+            yield line
 
 
 @dataclass(frozen=True)

@@ -54,18 +54,18 @@ def read_pose(path: str | os.PathLike[str]) -> Pose:
 
 
 def _number(value: Any) -> float | None:
-    """A finite number from a rational, or from text such as `+40.10` or `4010/100`."""
+    """A plausible number from a rational, or from text such as `+40.10` or `4010/100`."""
     try:
         top, _, bottom = value.partition("/") if isinstance(value, str) else (value, "", "")
         number = float(top) / float(bottom or 1)
     except (TypeError, ValueError, ZeroDivisionError):
         return None
-    return number if math.isfinite(number) else None
+    return number if abs(number) < 1e9 else None
 
 
 def _positive(value: Any) -> float | None:
     number = _number(value)
-    return number if number and number > 0 else None
+    return number if number and number > 1e-9 else None
 
 
 def _own(xmp: Mapping[str, str], *names: str) -> float | None:
@@ -161,7 +161,7 @@ def _calibrated(size: tuple[int, int], native: float, xmp: Mapping[str, str]) ->
         _number(part) for part in xmp.get("drone-dji:dewarpdata", "").rpartition(";")[2].split(",")
     ]
     numbers = [part for part in parts if part is not None]
-    if len(numbers) == 9 and min(numbers[:2]) > 0:
+    if len(numbers) == 9 and all(map(_positive, numbers[:2])) and max(map(abs, numbers[4:])) < 100:
         fx, fy, right, down = (number * scale for number in numbers[:4])
         if _own(xmp, "dewarpflag") != 0:  # the camera has straightened the picture itself
             return Lens.plain(size, (fx + fy) / 2, 0.02)

@@ -227,8 +227,11 @@ def _image_exif(image: Image.Image) -> Image.Exif:
 
 def _read_directories(exif: Image.Exif) -> None:
     """Pillow reads the camera and GPS tags on demand; by then the file would be closed."""
-    exif.get_ifd(ExifTags.IFD.GPSInfo)
-    exif.get_ifd(ExifTags.IFD.Exif)
+    for directory in (ExifTags.IFD.GPSInfo, ExifTags.IFD.Exif):
+        try:
+            exif.get_ifd(directory)
+        except (*_DAMAGE, KeyError):  # Or it would fail again for whoever asks next.
+            del exif[directory]
 
 
 @contextmanager

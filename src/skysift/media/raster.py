@@ -48,6 +48,11 @@ class Raster:
         self._empty: dict[tuple[range, range], bool] = {}  # A row of windows shares its strips.
         if max(self.size) > MAX_SIDE:
             raise InputError(f"the map is past the limit of {MAX_SIDE:,} pixels a side")
+        if math.prod(dataset.block_shapes[0]) > MAX_PIXELS:
+            raise InputError(
+                f"the map is stored in pieces past the limit of {MAX_PIXELS // 10**6} megapixels; "
+                "save it with gdal_translate -co TILED=YES"
+            )
         if bands and max(bands) > dataset.count:
             raise InputError(f"there is no band {max(bands)}: the map has {dataset.count}")
         if "complex" in dataset.dtypes[0]:

@@ -1,5 +1,6 @@
 """A video's poses from the `.SRT` subtitles that DJI drones write beside it."""
 
+import json
 import math
 import re
 from collections import defaultdict
@@ -12,11 +13,12 @@ import numpy as np
 from skysift.errors import InputError
 from skysift.media.pose import GPS_ERROR, Lens, Pose, is_fix
 
-_N = r"\s*([-+]?\d+(?:\.\d+)?)\s*"
-_CUE = re.compile(r"(\d+):(\d\d):(\d\d)[,.](\d+)\s*-->.*")
+_N = r"\s*([-+]?\d{1,9}(?:\.\d{1,20})?)\s*"
+_CUE = re.compile(r"(\d{1,4}):(\d\d):(\d\d)[,.](\d{1,9})\s*-->")
 # Each pattern takes in what closes a value, so that a number cut off by a full card is not read.
 _BRACKET = re.compile(r"\[([^\[\]]*)\]")
-_PAIR = re.compile(rf"(\w+)\s*:{_N}(?=$|,|[a-z])")
+_PAIR = re.compile(rf"\b(\w+)\s*:{_N}(?=$|,|[a-z])")
+_DECIMAL_COMMA = re.compile(r"(:\s*[-+]?\d+),(?=\d)")
 _GPS = re.compile(rf"\b(?:gps|rtk)\s*\({_N},{_N},{_N}(m?)\s*\)")
 _HOME = re.compile(rf"\bhome\s*\({_N},{_N}[,)]")
 _HEIGHT = re.compile(rf"\bh[\s:=]{_N}(m|ft)\b|\b(?:barometer|hb)\s*[:=]\s*(-?\d+\.\d+)")
@@ -39,6 +41,8 @@ _KEYS = {
 _CIRCULAR = ("lon", "yaw", "roll", "flight_yaw")
 _LONGEST_GAP = 2.5  # seconds; the slowest drones write one cue a second
 _METRES_PER_DEGREE = 111_200
+_MEGABYTES = 500
+_LONGEST_CUE = 4000  # characters; drones write about 500
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,6 +106,7 @@ def read_telemetry(path: Path) -> Telemetry:
     home, decimals, cues = None, 0, 0
     for time, text in _cues(path):
         cues += 1
+        text = text[:_LONGEST_CUE]
         values, written = _values(text)
         decimals = max(decimals, written)
         for name, value in values.items():
@@ -110,7 +115,7 @@ def read_telemetry(path: Path) -> Telemetry:
             lon, lat = map(float, found.groups())
             home = (lat, lon) if is_fix(lat, lon) else None
     if not cues:
-        raise InputError("it holds no subtitles in UTF-8")
+        raise InputError("it holds no subtitles")
     series = {name: np.array(sorted(rows)).T.copy() for name, rows in samples.items()}
     for name in series.keys() & _CIRCULAR:
         series[name][1] = np.unwrap(series[name][1], period=360)
@@ -122,7 +127,11 @@ def read_telemetry(path: Path) -> Telemetry:
 def _cues(path: Path) -> Iterator[tuple[float, str]]:
     start, lines = None, []
     try:
-        with path.open(encoding="utf-8-sig", errors="replace") as file:
+        if path.stat().st_size > _MEGABYTES * 10**6:
+            raise InputError(f"it is past the limit of {_MEGABYTES} MB")
+        with path.open("rb") as head:
+            encoding = json.detect_encoding(head.read(4))
+        with path.open(encoding=encoding, errors="replace") as file:
             for line in file:
                 if "-->" not in line or not (timing := _CUE.search(line)):
                     lines.append(line)
@@ -140,7 +149,7 @@ def _cues(path: Path) -> Iterator[tuple[float, str]]:
 
 def _values(text: str) -> tuple[dict[str, float], int]:
     """The quantities in one cue, and the number of decimals in its position."""
-    pairs = _PAIR.findall(",".join(_BRACKET.findall(text)))
+    pairs = _PAIR.findall(_DECIMAL_COMMA.sub(r"\1.", ", ".join(_BRACKET.findall(text))))
     words = {_KEYS[key]: word for key, word in pairs if key in _KEYS}
     if found := _GPS.search(text):
         first, second, _, metres = found.groups()

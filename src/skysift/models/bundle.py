@@ -13,14 +13,16 @@ from safetensors.numpy import load_file
 from skysift.errors import UsageError
 from skysift.files import fingerprint, remembered_sha256
 from skysift.graphs import compile_graph
-from skysift.models.card import Card
+from skysift.models.checkpoint import parse_card
 from skysift.models.model import Model
+from skysift.shapes import check_shape, damage_in
 
 FORMAT_VERSION = 1
 MANIFEST = "bundle.json"  # What makes a folder a bundle. It has the checksum of every other file.
 GRAPHS = {"float": "model.onnx", "int8": "model-int8.onnx"}
 EMBEDDINGS, TEXT_GRAPH, TOKENIZER = "prompts.safetensors", "text.onnx", "tokenizer.json"
 FILES = (*GRAPHS.values(), EMBEDDINGS, TEXT_GRAPH, TOKENIZER)
+_SHAPE = {"prompts": list[str], "parameters": int, "max_tokens": int | None}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -59,23 +61,28 @@ class Bundle(Model):
 
 def open_bundle(folder: Path, name: str) -> Bundle:
     """The model in a folder that `export` wrote."""
-    try:
+    with damage_in(folder / MANIFEST, "copy the bundle again"):
         manifest = json.loads((folder / MANIFEST).read_bytes())
         if manifest["format"] > FORMAT_VERSION:
             raise UsageError(f"{name} has format {manifest['format']}: it needs a newer Skysift")
-        files = {file: manifest["files"][file] for file in FILES if file in manifest["files"]}
-        card, prompts = Card.from_dict(manifest["card"]), manifest["prompts"]
+        check_shape(manifest, _SHAPE)
+        card, listed = parse_card(manifest["card"]), manifest["files"]
         sizes = {key: manifest[key] for key in ("parameters", "max_tokens")}
-    except (json.JSONDecodeError, UnicodeDecodeError, KeyError, TypeError) as error:
-        raise UsageError(f"{folder / MANIFEST} is damaged: {error!r}") from error
-    for file, checksum in files.items():
-        if not (folder / file).is_file() or remembered_sha256(folder / file) != checksum:
-            raise UsageError(f"{folder / file} is missing or damaged: copy the bundle again")
+        needed = (
+            GRAPHS["float"],
+            EMBEDDINGS,
+            *((TEXT_GRAPH, TOKENIZER) if sizes["max_tokens"] else ()),
+        )
+        files = {file: listed[file] for file in FILES if file in listed or file in needed}
+        for file, checksum in files.items():
+            if not (folder / file).is_file() or remembered_sha256(folder / file) != checksum:
+                raise UsageError(f"{folder / file} is missing or damaged: copy the bundle again")
+        embeddings = load_file(folder / EMBEDDINGS)["embeddings"]
+        stored = dict(zip(manifest["prompts"], embeddings, strict=True))
 
     def no_network() -> NoReturn:
         raise UsageError(f"{name} is a bundle, which only detects: use the model it was made from")
 
-    stored = dict(zip(prompts, load_file(folder / EMBEDDINGS)["embeddings"], strict=True))
     graphs = {precision: folder / file for precision, file in GRAPHS.items() if file in files}
     checksum = fingerprint(files)
     return Bundle(name, card, checksum, no_network, stored, graphs=graphs, folder=folder, **sizes)

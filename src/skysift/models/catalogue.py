@@ -122,7 +122,10 @@ def _open_entry(name: str, entry: Entry) -> Model:
         return open_pretrained(entry.repository, name, entry.licence)
     path = hub.download(entry.repository, entry.file)
     if entry.sha256 not in (None, remembered_sha256(path)):
-        raise hub.UnavailableError(f"{path} has the wrong checksum: delete it to download it again")
+        log.info("%s is damaged. Downloading it again.", path)
+        path = hub.download(entry.repository, entry.file, afresh=True)
+        if remembered_sha256(path) != entry.sha256:
+            raise hub.UnavailableError(f"{entry.file} came from the hub with the wrong checksum")
     return open_released(path, name)
 
 

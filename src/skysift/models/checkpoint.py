@@ -1,9 +1,10 @@
 """Skysift's checkpoint: one safetensors file whose header holds the model's card."""
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from safetensors import SafetensorError, safe_open
@@ -11,6 +12,7 @@ from safetensors import SafetensorError, safe_open
 from skysift.errors import UsageError
 from skysift.files import replacing
 from skysift.models.card import Card
+from skysift.shapes import check_shape, damage_in
 
 if TYPE_CHECKING:
     from torch import Tensor
@@ -19,20 +21,46 @@ FORMAT_VERSION = 1
 FILE_NAME = "model.safetensors"  # What makes a folder a model.
 _HEADER = "skysift"
 _EMBEDDINGS = "class_embeddings"
+_LARGEST_SIDE = 16_384
 
 
 def read_card(path: Path) -> Card:
     """The card of a checkpoint, read without its weights."""
     try:
         with safe_open(path, "numpy") as file:
-            header = json.loads((file.metadata() or {})[_HEADER])
-        if header["format"] > FORMAT_VERSION:
-            raise UsageError(f"{path} has format {header['format']}: it needs a newer Skysift")
-        return Card.from_dict(header["card"])
-    except (SafetensorError, json.JSONDecodeError) as error:
+            text = (file.metadata() or {}).get(_HEADER)
+            if text is None:
+                raise UsageError(f"{path} holds tensors, but is not a Skysift checkpoint")
+            with damage_in(path):
+                header = json.loads(text)
+                if (version := header["format"]) > FORMAT_VERSION:
+                    raise UsageError(f"{path} has format {version}: it needs a newer Skysift")
+                card = parse_card(header["card"])
+                if file.get_slice(_EMBEDDINGS).get_shape()[0] != len(card.classes):
+                    raise ValueError("its classes and their embeddings differ in number")
+    except SafetensorError as error:
         raise UsageError(f"{path} is damaged or is not a checkpoint: {error}") from error
-    except (KeyError, TypeError) as error:
-        raise UsageError(f"{path} holds tensors, but is not a Skysift checkpoint") from error
+    return card
+
+
+def parse_card(content: Any) -> Card:
+    """A stored card. One that a search could not use raises what `damage_in` explains."""
+    check_shape(content, Card)
+    card = Card.from_dict(content)
+    sight = card.sight
+    sides = sight.size, sight.tile, sight.smallest or sight.size
+    rules = {
+        "threshold": 0 <= card.threshold <= 1,
+        "nms_iou": 0 <= card.nms_iou <= 1,
+        "max_prompts": card.max_prompts > 0,
+        "template": re.fullmatch(r"[^{}]*\{\}[^{}]*", card.template),
+        "sight": all(16 <= side <= _LARGEST_SIDE for side in sides)
+        and sight.overlap >= 0
+        and 0 < sight.zoom <= 16,
+    }
+    if wrong := [key for key, holds in rules.items() if not holds]:
+        raise ValueError(f"{wrong[0]} cannot be {getattr(card, wrong[0])!r}")
+    return card
 
 
 def read_embeddings(path: Path) -> np.ndarray:

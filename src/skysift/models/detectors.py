@@ -11,7 +11,7 @@ from skysift.models.text import quiet_transformers
 
 def load_detector(folder: Path, **options: Any) -> Any:
     """Refuses a folder that lacks weights, which transformers would fill in at random."""
-    with quiet_transformers():
+    with quiet_transformers(folder):
         detector, report = AutoModelForZeroShotObjectDetection.from_pretrained(
             folder, output_loading_info=True, dtype="float32", **options
         )

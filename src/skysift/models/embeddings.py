@@ -1,5 +1,7 @@
 """Prompt embeddings, cached on disk by encoder and sentence."""
 
+import io
+import zipfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -27,14 +29,15 @@ def embed_prompts(
     # A folder can be refilled under the same name; a hub id keeps its meaning.
     files = sorted(Path(encoder).iterdir()) if Path(encoder).is_absolute() and sentences else []
     folder = cache_folder() / "prompts" / fingerprint(encoder, [f.stat().st_mtime for f in files])
-    paths = {sentence: folder / variant / f"{fingerprint(sentence)}.npy" for sentence in sentences}
+    paths = {sentence: folder / variant / f"{fingerprint(sentence)}.npz" for sentence in sentences}
     found = {}
     for sentence, path in paths.items():
-        with suppress(OSError, ValueError, EOFError):  # A damaged entry is encoded again.
-            found[sentence] = np.load(path)
+        # A zip file has checksums, and fails in many ways. A damaged entry is encoded again.
+        with suppress(Exception), path.open("rb") as file:
+            found[sentence] = np.load(io.BytesIO(zipfile.ZipFile(file).read("arr_0.npy")))
     if missing := [sentence for sentence in paths if sentence not in found]:
         for sentence, embedding in zip(missing, encode(encoder, missing), strict=True):
             found[sentence] = embedding
-            with replacing(paths[sentence]) as scratch:
-                np.save(scratch, embedding)
+            with suppress(OSError), replacing(paths[sentence]) as scratch:
+                np.savez(scratch, embedding)
     return [found[sentence] for sentence in sentences]

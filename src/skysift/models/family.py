@@ -44,6 +44,9 @@ class Network(nn.Module, ABC):
     pictures share their prompts, and otherwise has a row for each picture.
     """
 
+    replayable = False
+    """`forward` never waits for the device or copies to it, so a CUDA graph can record it."""
+
     @abstractmethod
     def forward(self, pixels: Tensor, text: Tensor) -> tuple[Tensor, Tensor]:
         """Boxes (batch, n, 4) as x1, y1, x2, y2 in pixels, and logits (batch, n, prompts)."""

@@ -4,19 +4,17 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
-from pickle import UnpicklingError
 from typing import Any
 
 import numpy as np
 import torch
 import transformers
-from safetensors import SafetensorError
 from torch import Tensor
 from torch.nn import functional as F
 
-from skysift.errors import UsageError
+from skysift.errors import SkysiftError, UsageError
 from skysift.models.grounding_dino.text import PhraseEncoder, load_phrase_encoder
-from skysift.models.hub import has_tokenizer, model_folder
+from skysift.models.hub import has_tokenizer, model_folder, remedy
 
 _BATCH = 64
 
@@ -44,7 +42,7 @@ Encoder = SentenceEncoder | PhraseEncoder
 
 
 @contextmanager
-def quiet_transformers() -> Iterator[None]:
+def quiet_transformers(folder: Path) -> Iterator[None]:
     """For loading: hides the report on unused weights, and explains a damaged file."""
     logging = transformers.utils.logging
     level, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
@@ -52,8 +50,13 @@ def quiet_transformers() -> Iterator[None]:
     logging.disable_progress_bar()
     try:
         yield
-    except (SafetensorError, UnpicklingError) as error:
-        raise UsageError(f"the model's weights file is damaged or incomplete: {error}") from error
+    except (SkysiftError, MemoryError):
+        raise
+    except Exception as error:  # Each kind of file has its own parser, and its own errors.
+        cause = str(error).strip().partition("\n")[0]
+        raise UsageError(
+            f"a file in {folder} is damaged or incomplete ({cause:.200}): {remedy(folder)}"
+        ) from error
     finally:
         logging.set_verbosity(level)
         if bars:
@@ -91,7 +94,7 @@ def load_encoder(name: str) -> tuple[Any, Encoder, int]:
     folder = model_folder(name)
     if not has_tokenizer(folder):
         raise UsageError(f"{folder} has no tokenizer: save the model's processor there too")
-    with quiet_transformers():
+    with quiet_transformers(folder):
         config = transformers.AutoConfig.from_pretrained(folder)
         if config.model_type not in _LOADERS:
             kinds = ", ".join(_LOADERS)

@@ -13,6 +13,7 @@ import numpy as np
 import simplejpeg
 
 from skysift.errors import InputError
+from skysift.files import writing
 from skysift.geo.objects import GroundObject
 from skysift.media.photos import read_photo
 
@@ -47,7 +48,8 @@ def write_crops(
             for found, pixels in readers[kinds[source]](directory / source, shown):
                 if pixels.size:
                     found.crop = f"crops/object-{found.id}.jpg"
-                    (folder / found.crop).write_bytes(_encode(pixels))
+                    with writing(folder / found.crop):
+                        (folder / found.crop).write_bytes(_encode(pixels))
         progress(done, len(by_source))
 
 

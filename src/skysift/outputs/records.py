@@ -11,18 +11,20 @@ from typing import NotRequired
 from pydantic import FiniteFloat, TypeAdapter, ValidationError
 from typing_extensions import TypedDict
 
+from skysift.datasets.coco import Place
 from skysift.datasets.documents import explain, trail
 from skysift.datasets.folders import fold
-from skysift.datasets.text import read_json
 from skysift.detections import Detections
 from skysift.errors import UsageError
 from skysift.files import fingerprint
+from skysift.outputs.run import read_run
+from skysift.shapes import damage_in
 
 
 class _Detection(TypedDict):
     label: str
     score: FiniteFloat
-    box: tuple[FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
+    box: tuple[Place, Place, Place, Place]
 
 
 class Record(TypedDict):
@@ -48,6 +50,8 @@ def parse_record(line: str | bytes, place: str) -> Record:
     except ValidationError as error:
         keys, cause = explain(error)
         raise UsageError(f"{place}: {trail(keys)}{cause}") from error
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{place}: Invalid JSON: {error}") from error
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,9 +71,7 @@ class Output:
     """A finished `detect` folder. Iterating holds one picture at a time and skips failed inputs."""
 
     def __init__(self, folder: Path) -> None:
-        run = read_json(folder / "run.json")
-        if not isinstance(run, dict) or "labels" not in run:
-            raise UsageError(f"{folder} is not the output of detect: its run.json has no labels")
+        run = read_run(folder, "labels")
         self.labels = tuple(run["labels"])
         self._home = Path(run.get("directory", ""))  # Where relative sources start from.
         self._path = folder / "detections.jsonl"
@@ -91,9 +93,10 @@ class Output:
                     file.seek(offset)
                     record = parse_record(file.readline(), str(self._path))
                     rows += record["detections"]
-                found = Detections.from_records(rows, self.labels)
+                with damage_in(self._path):
+                    found = Detections.from_records(rows, self.labels)
+                    size = record["width"], record["height"]
                 name = stems[source] if frame is None else f"{stems[source]}_{frame:06d}"
-                size = record["width"], record["height"]
                 yield Picture(name, self._home / source, frame, *size, found)
 
 

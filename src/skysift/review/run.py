@@ -1,6 +1,5 @@
 """A `detect` output in memory, as pictures to page through. Nothing here writes to it."""
 
-import json
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -10,9 +9,11 @@ import numpy as np
 from skysift.errors import UsageError
 from skysift.files import fingerprint
 from skysift.jobs.folder import FORMAT_VERSION, LOG
-from skysift.jobs.lines import Line, read_lines
+from skysift.jobs.lines import Line, checked_lines
 from skysift.jobs.reading import ReadOptions
+from skysift.outputs.run import read_run
 from skysift.review.sources import Sources
+from skysift.shapes import MALFORMED
 
 OPEN, ACCEPTED, REJECTED = range(3)
 STATES = ("open", "accepted", "rejected")
@@ -71,7 +72,10 @@ class Run:
         self.labels: list[str] = list(record["labels"])
         """The job's own, and then those that decisions bring."""
         self.job = fingerprint([record.get(key) for key in _JOB])
-        self.reading = ReadOptions(**record.get("reading", {}))
+        try:
+            self.reading = ReadOptions(**record.get("reading", {}))
+        except MALFORMED as error:
+            raise UsageError(f"{folder / 'run.json'} is damaged: {error}") from error
         self.sources = Sources(Path(record.get("directory", "")), record["sources"], moved_to)
         self.sheets: list[Sheet] = []
         self.pictures: list[Picture] = []
@@ -82,7 +86,7 @@ class Run:
         self._groups: dict[Any, int] = {None: 0}
         try:
             self._read_lines()
-        except (KeyError, TypeError, ValueError) as error:
+        except MALFORMED as error:
             raise UsageError(f"{folder / LOG} is not as detect writes it: {error!r}") from error
 
     def label_number(self, label: str) -> int:
@@ -115,7 +119,7 @@ class Run:
 
     def _read_lines(self) -> None:
         parts: list[list[np.ndarray]] = []
-        for line in read_lines(self.folder / LOG):
+        for line in filter(None, checked_lines(self.folder / LOG, self._numbers)):
             if "error" in line:
                 self.failures[line["source"]] = line["error"]
                 continue
@@ -144,14 +148,10 @@ class Run:
 
 
 def _read_record(folder: Path) -> dict[str, Any]:
-    try:
-        record = json.loads((folder / "run.json").read_bytes())
-        version, _, _ = record["format_version"], record["labels"], record["sources"]
-        (folder / LOG).stat()
-    except (OSError, ValueError, KeyError, TypeError) as error:
-        raise UsageError(
-            f"{folder} is not the output of `skysift detect`: it needs run.json and {LOG}"
-        ) from error
+    record = read_run(folder, "format_version", "labels", "sources")
+    if not (folder / LOG).is_file():
+        raise UsageError(f"{folder} is not the output of `skysift detect`: it has no {LOG}")
+    version = record["format_version"]
     if version != FORMAT_VERSION:
         raise UsageError(f"{folder} is in format {version}; this Skysift reads {FORMAT_VERSION}")
     return record

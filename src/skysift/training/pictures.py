@@ -11,6 +11,7 @@ from skysift.datasets.dataset import Sample
 from skysift.media.photos import as_pixels
 
 _SHARE_OF_FREE_MEMORY = 0.4
+_LEFT_FOR_OTHERS = 0.3  # Of all memory. Another run may have started since this one.
 
 
 class Pictures:
@@ -25,7 +26,8 @@ class Pictures:
         if (pixels := self._kept.get(sample)) is not None:
             return pixels
         pixels = as_pixels(sample.path)
-        if pixels.nbytes <= self._room:
+        memory = psutil.virtual_memory()
+        if pixels.nbytes <= self._room and memory.available > _LEFT_FOR_OTHERS * memory.total:
             self._room -= pixels.nbytes
             self._kept[sample] = pixels
         return pixels

@@ -1,5 +1,6 @@
 """Recipes: every choice of a training run, as a TOML file."""
 
+import os
 import tomllib
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -16,8 +17,10 @@ from pydantic import (
 )
 
 from skysift.errors import UsageError
+from skysift.files import check_size
 
 SHIPPED = Path(__file__).with_name("recipes")
+_MEGABYTES = 10
 
 Share = Annotated[float, Field(ge=0, le=1)]
 
@@ -162,14 +165,19 @@ def explain(error: ValidationError, table: tuple[str, ...] = ()) -> str:
 
 def _read_tables(source: str, beside: Path, visited: tuple[Path, ...]) -> dict[str, Any]:
     shipped = {path.stem: path for path in sorted(SHIPPED.glob("*.toml"))}
-    path = shipped.get(source, beside / source).resolve()
-    if not path.is_file():
-        raise UsageError(f"{source} is neither a file nor one of the recipes {', '.join(shipped)}")
+    path = shipped.get(source, beside / source)
+    if not os.path.isfile(path):  # noqa: PTH113 (Path.is_file raises on an overlong name)
+        asker = f"recipe {visited[-1]}: " if visited else ""
+        raise UsageError(
+            f"{asker}{source} is neither a file nor one of the recipes {', '.join(shipped)}"
+        )
+    path = path.resolve()
+    check_size(path, _MEGABYTES)
     if path in visited:
         raise UsageError(f"recipe {path} extends itself")
     try:
         tables = tomllib.loads(path.read_text(encoding="utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+    except (ValueError, RecursionError) as error:
         raise UsageError(f"recipe {path} is not TOML in UTF-8: {error}") from error
     if "extends" not in tables:
         return tables

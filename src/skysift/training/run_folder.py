@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
@@ -12,8 +12,9 @@ from safetensors.torch import load_file
 from torch import Tensor
 
 from skysift.errors import UsageError
-from skysift.files import holding, write_json, write_text
+from skysift.files import append, holding, write_json, write_text
 from skysift.models.checkpoint import FILE_NAME, write_tensors
+from skysift.shapes import MALFORMED, check_shape, damage_in
 
 FORMAT_VERSION = 1
 
@@ -56,8 +57,8 @@ class RunFolder:
     def _check(self, identity: dict[str, Any]) -> None:
         others = self.path.is_file() or any(self.path.glob("[!.]*"))  # Before the writer adds any.
         if self._identity.is_file():
-            earlier = json.loads(self._identity.read_text(encoding="utf-8"))
-            changed = _differences(earlier, identity)
+            with damage_in(self._identity, "the run cannot go on"):
+                changed = _differences(json.loads(self._identity.read_bytes()), identity)
             if changed and any(path.exists() for path in (self._state, self.best, self.last)):
                 raise UsageError(
                     f"{self.path} holds a different run ({', '.join(changed)} changed): "
@@ -76,8 +77,12 @@ class RunFolder:
         if not self._state.is_file():
             return Position(), {}
         try:
-            with safe_open(self._state, "pt") as file:
-                position = Position(**json.loads(file.metadata()["position"]))
+            with safe_open(self._state, "pt") as file, damage_in(self._state):
+                stored = json.loads(file.metadata()["position"])
+                check_shape(stored, Position)
+                position = Position(**stored)
+                if min(position.step, position.seconds) < 0:
+                    raise ValueError("it is before the start")
             return position, load_file(self._state)
         except SafetensorError as error:
             raise UsageError(f"{self._state} is damaged, so the run cannot go on") from error
@@ -89,13 +94,16 @@ class RunFolder:
 
     def log(self, record: dict[str, Any]) -> None:
         """Add a line of metrics."""
-        with self._metrics.open("a", encoding="utf-8") as file:
-            file.write(json.dumps(record) + "\n")
+        append(self._metrics, json.dumps(record).encode() + b"\n")
 
     def metrics(self) -> list[dict[str, Any]]:
-        """Every whole line of metrics."""
-        text = self._metrics.read_text(encoding="utf-8") if self._metrics.is_file() else ""
-        return [json.loads(line) for line in text.split("\n")[:-1]]
+        """Every whole line of metrics. They are only a record, so damage to one costs no more."""
+        records = []
+        for line in self._metrics.read_bytes().splitlines() if self._metrics.is_file() else ():
+            with suppress(*MALFORMED):
+                if type((record := json.loads(line))["step"]) is int:
+                    records.append(record)
+        return records
 
     def forget_after(self, step: int) -> None:
         """Drop the metrics of steps that were lost with a killed process."""

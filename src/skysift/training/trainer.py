@@ -2,10 +2,12 @@
 
 import math
 import os
+import signal
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -84,17 +86,27 @@ class Trainer:
         self.position = self._resume()
 
     def run(self, report: Progress | None = None) -> Position:
-        """Train until the budget is spent."""
+        """Train until the budget is spent. Ctrl-C finishes the step and saves before it ends it."""
         position = self.position
         started, saved = time.monotonic() - position.seconds, position.seconds
-        with ThreadPoolExecutor(1) as ahead, ThreadPoolExecutor(os.cpu_count()) as workers:
+        with (
+            _holding_interrupt() as interrupted,
+            ThreadPoolExecutor(1) as ahead,
+            ThreadPoolExecutor(os.cpu_count()) as workers,
+        ):
             coming = ahead.submit(self._load, position.step, workers)
             while not position.finished:
                 began = time.monotonic()
                 batches = coming.result()
                 waited = time.monotonic() - began
                 coming = ahead.submit(self._load, position.step + 1, workers)
-                record = self._step(batches)
+                try:
+                    record = self._step(batches)
+                except torch.OutOfMemoryError as error:
+                    raise SkysiftError(
+                        "the GPU is out of memory: lower optimiser.batch, and raise "
+                        "optimiser.accumulate to match"
+                    ) from error
                 record["waiting"] = waited / (time.monotonic() - began)
                 position.step += 1
                 position.seconds = self._agree(time.monotonic() - started)
@@ -106,15 +118,19 @@ class Trainer:
                     position.validations = math.floor(done * self.recipe.validations)
                     record |= self._validate()
                 record = {"step": position.step, "seconds": position.seconds, **record}
+                stopping = self._agree(float(interrupted.is_set())) > 0
                 saving = validating or position.finished or position.seconds - saved > SAVE_EVERY
                 if self.accelerator.is_main_process:
                     if validating or position.finished or position.step % _LOG_EVERY == 0:
                         self.folder.log(record)
-                    if saving:
+                    if saving or stopping:
                         self._save(record.get("ap"))
                     if report:
                         report(done, record)
                 saved = position.seconds if saving else saved
+                if stopping:
+                    self.accelerator.wait_for_everyone()
+                    raise KeyboardInterrupt
         self.accelerator.wait_for_everyone()
         return position
 
@@ -219,6 +235,28 @@ class Trainer:
         if position.scaler:
             self.scaler.load_state_dict(position.scaler)
         return position
+
+
+@contextmanager
+def _holding_interrupt() -> Iterator[threading.Event]:
+    """A first Ctrl-C only sets the event, until the block ends. A second acts at once."""
+    pressed, usual = threading.Event(), signal.default_int_handler
+    in_charge = threading.current_thread() is threading.main_thread()
+    if not in_charge or signal.getsignal(signal.SIGINT) is not usual:
+        yield pressed
+        return
+
+    def note(*_: object) -> None:
+        signal.signal(signal.SIGINT, usual)
+        pressed.set()
+
+    signal.signal(signal.SIGINT, note)
+    try:
+        yield pressed
+    finally:
+        signal.signal(signal.SIGINT, usual)
+    if pressed.is_set():
+        raise KeyboardInterrupt
 
 
 def _half_precision(device: torch.device) -> torch.dtype | None:

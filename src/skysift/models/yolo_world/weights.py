@@ -15,6 +15,7 @@ from skysift.models.checkpoint import write_checkpoint
 from skysift.models.family import build_network
 from skysift.models.pickles import Inert, module_tensors, read_pickle
 from skysift.models.yolo_world.design import SCALES, describe
+from skysift.shapes import damage_in
 from skysift.vocabulary import normalise
 
 _BACKBONE = "backbone.image_model"
@@ -61,6 +62,12 @@ _TEXT_WIDTH = 512  # CLIP ViT-B/32's.
 
 def convert(source: Path, target: Path) -> None:
     """Write an official `.pth` or an Ultralytics `.pt` as one of our checkpoints."""
+    with damage_in(source):
+        card, weights, embeddings = _read(source)
+    write_checkpoint(target, card, weights, embeddings)
+
+
+def _read(source: Path) -> tuple[Card, dict[str, Tensor], np.ndarray]:
     content = read_pickle(source)
     content = content if isinstance(content, dict) else {}
     pickled = content.get("ema") or content.get("model")
@@ -86,9 +93,11 @@ def convert(source: Path, target: Path) -> None:
             )
         if weights[name].squeeze().shape != expected[name].squeeze().shape:
             raise UsageError(f"{source} is not a standard YOLO-World v2: {name} has another size")
-        weights[name] = weights[name].reshape(expected[name].shape).to(expected[name].dtype)
+        weights[name] = weights[name].reshape(expected[name].shape).to(expected[name].dtype).clone()
+        if not weights[name].isfinite().all():
+            raise UsageError(f"{source} is damaged, or its training diverged: {name} is not finite")
     embeddings = np.array(list(stored.values()), np.float32).reshape(-1, _TEXT_WIDTH)
-    write_checkpoint(target, replace(card, classes=list(stored)), weights, embeddings)
+    return replace(card, classes=list(stored)), weights, embeddings
 
 
 def translate(tensors: dict[str, Any]) -> dict[str, Tensor]:
@@ -100,10 +109,12 @@ def translate(tensors: dict[str, Any]) -> dict[str, Tensor]:
                 (p for p in (f"model.{number}.", f"{official}.") if key.startswith(p)), ""
             )
             if prefix and ".dfl." not in key:
+                if not isinstance(value, Tensor) or value.is_sparse:
+                    raise TypeError(f"{key} is no plain tensor")
                 rest = key.removeprefix(prefix)
                 for pattern, replacement in _WITHIN_HEADS if ours == "heads" else _WITHIN_BLOCKS:
                     rest = re.sub(pattern, replacement, rest)
-                translated[f"{ours}.{rest}"] = value.detach().clone()
+                translated[f"{ours}.{rest}"] = value.detach()
     return translated
 
 
