@@ -10,7 +10,6 @@ equation 11. The data is found through SKYSIFT_DATA.
 """
 
 import json
-import os
 import resource
 import subprocess
 import sys
@@ -22,6 +21,7 @@ from pathlib import Path
 
 import numpy as np
 from cyclopts import App
+from peers import DATA
 
 import skysift
 from skysift.adapters.options import METHODS
@@ -33,8 +33,6 @@ from skysift.evaluation.score import Score
 from skysift.files import fingerprint, write_json, write_text
 from skysift.models.catalogue import open_model
 from skysift.runtime.compiled import CompiledEngine
-
-DATA = Path(os.environ.get("SKYSIFT_DATA", Path(__file__).parents[2] / "shared" / "data"))
 
 # The options of `skysift adapt` for each row of the paper's Tables 1, 3 and 4.
 VARIANTS = {
@@ -53,7 +51,7 @@ app = App(help=__doc__)
 
 
 @app.command
-def visdrone(out: Path, *rows: str, steps: int = 1500, images: int | None = None) -> None:
+def visdrone(out: Path, *rows: str, steps: int = 500, images: int | None = None) -> None:
     """Adapt owlvit to VisDrone with equal steps. `images` limits what is scored, for a trial."""
     tests = {
         "VisDrone": _first(DATA / "VisDrone2019-DET-val", images),
@@ -154,7 +152,7 @@ def speed(*models: str) -> None:
     for model in map(open_model, models):
         engine, sight = CompiledEngine(model), model.card.sight
         tile = np.zeros((1, *((sight.tile,) * 2 if sight.fixed else (768, 1344)), 3), np.uint8)
-        run = partial(engine.run, tile, model.embed(model.card.classes or ["car"]))
+        run = partial(engine.run, tile, model.embed(model.card.classes or ["car"]), 0.0)
         _, *seconds = timeit.repeat(run, timer=time.process_time, repeat=11, number=1)
         print(f"{model.name}: {1000 * np.median(seconds):.0f} ms, the median of {len(seconds)}")
 

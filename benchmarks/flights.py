@@ -3,11 +3,12 @@
 python benchmarks/flights.py video     frame rate and tracking on the real clip
 python benchmarks/flights.py mosaic    memory on a 60,000 px map; add `striped` for that layout
 python benchmarks/flights.py stream    memory on 100,000 frames
+python benchmarks/flights.py photos    memory on 1,000 photos of 9 MP
 """
 
 import itertools
-import os
 import statistics
+import struct
 import subprocess
 import sys
 import tempfile
@@ -20,18 +21,18 @@ import av
 import numpy as np
 import psutil
 import rasterio
+from peers import DATA, ROOT
 
-ROOT = Path(__file__).parents[1]
 sys.path.insert(0, str(ROOT / "tests"))
 
-from jobs.servers import camera  # noqa: E402
-from jobs.standin import Rectangles, create_map, ground, paint, read_output  # noqa: E402
+from jobs.servers import camera
+from jobs.standin import Rectangles, create_map, ground, paint, read_output
 
-import skysift  # noqa: E402
-from skysift.boxes import iou  # noqa: E402
-from skysift.media.video import read_frames  # noqa: E402
+import skysift
+from skysift.boxes import iou
+from skysift.media.video import read_frames
+from skysift.pipeline.query import logit_floor
 
-DATA = Path(os.environ.get("SKYSIFT_DATA", ROOT.parent / "shared" / "data"))
 CLIP = DATA / "video" / "junction.mp4"
 
 
@@ -47,7 +48,7 @@ def video(scratch):
     for _ in range(3):
         start = time.perf_counter()
         for tile in tiles:
-            scan.engine.run(tile, scan.query.texts[0])
+            scan.engine.run(tile, scan.query.texts[0], logit_floor(scan.thresholds))
         bare.append(len(tiles) / (time.perf_counter() - start))
         start = time.perf_counter()
         summary = skysift.detect_files(CLIP, "car", scratch / "out", model=detector, overwrite=True)
@@ -79,6 +80,20 @@ def mosaic(scratch, layout="tiled", side=60_000):
             dataset.write(band[:, : bottom - top], window=((top, bottom), (0, side)))
     print(f"{len(cars) * len(range(540, side, rows)):,} cars drawn", flush=True)
     subprocess.run([sys.executable, __file__, "measure", path], check=True)
+
+
+def photos(scratch, count=1000):
+    """The survey again and again with `starter`, each copy a degree of latitude or longitude on."""
+    survey = [path.read_bytes() for path in sorted((DATA / "survey").glob("*.JPG"))]
+    (scratch / "photos").mkdir()
+    for number in range(int(count)):
+        copy, which = divmod(number, len(survey))
+        place = struct.pack("<4I", 46, 1, 50, 1), struct.pack("<4I", 91, 1, 59, 1)
+        moved = struct.pack("<4I", copy % 50, 1, 50, 1), struct.pack("<4I", copy // 50, 1, 59, 1)
+        content = survey[which].replace(place[0], moved[0], 1).replace(place[1], moved[1], 1)
+        (scratch / f"photos/{number}.jpg").write_bytes(content)
+    skysift.load("starter").detect(scratch / "photos/0.jpg", "car")  # Compiles, with torch.
+    subprocess.run([sys.executable, __file__, "measure", scratch / "photos", "starter"], check=True)
 
 
 def stream(scratch, count=100_000):
@@ -124,5 +139,5 @@ def measure(scratch, source, detector=None, total=None):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as folder:
-        commands = {run.__name__: run for run in (video, mosaic, stream, measure)}
+        commands = {run.__name__: run for run in (video, mosaic, photos, stream, measure)}
         commands[sys.argv[1]](Path(folder), *sys.argv[2:])

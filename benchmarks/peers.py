@@ -1,6 +1,8 @@
 """What the benchmarks that run a peer share. Import it before the peer."""
 
+import json
 import os
+import shutil
 import sys
 import tempfile
 import time
@@ -37,7 +39,27 @@ def show(title: str, times: dict[str, float]) -> None:
     print(f"\n{title}")
     first = next(iter(times.values()))
     for name, value in times.items():
-        print(f"  {name:<44}{value:>8.0f} ms {first / value:>6.2f}x", flush=True)
+        print(f"  {name:<52}{value:>8.0f} ms {first / value:>6.2f}x", flush=True)
+
+
+def quantised(checkpoint: Path, tiles: list, names: list[str], dynamic: bool = False) -> Path:
+    """Ultralytics' own OpenVINO INT8 export, calibrated on `tiles` and of their size."""
+    from PIL import Image
+    from ultralytics import YOLO
+    from ultralytics.utils import USER_CONFIG_DIR
+
+    folder = Path(tempfile.mkdtemp(dir=checkpoint.parent))
+    for kind in ("images", "labels"):
+        (folder / kind).mkdir()
+    for number, tile in enumerate(tiles):
+        Image.fromarray(tile).save(folder / f"images/{number}.jpg")
+        (folder / f"labels/{number}.txt").write_text("0 0.5 0.5 0.1 0.1")  # Never looked at.
+    layout = {"path": str(folder), "train": "images", "val": "images", "names": names}
+    (folder / "data.yaml").write_text(json.dumps(layout))
+    (USER_CONFIG_DIR / "Arial.ttf").touch()  # Or it would download a font.
+    settings = {"imgsz": tiles[0].shape[:2], "dynamic": dynamic, "data": folder / "data.yaml"}
+    model = YOLO(shutil.copy(checkpoint, folder))
+    return Path(model.export(format="openvino", quantize=8, **settings))
 
 
 def main(*parts: Callable[[Path], None]) -> None:

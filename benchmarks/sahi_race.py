@@ -2,21 +2,17 @@
 
     python benchmarks/sahi_race.py [survey] [labelled]
 
-SAHI cuts 640 px slices with 20% overlap, and also looks at the whole picture.
+By default SAHI cuts 640 px slices with 20% overlap, and also looks at the whole picture.
 """
 
-import json
 import subprocess
 import sys
-import tempfile
 from dataclasses import replace
 from functools import partial
-from itertools import product
 from pathlib import Path
 
 import numpy as np
-from peers import CORES, DATA, race, show
-from PIL import Image
+from peers import CORES, DATA, main, quantised, race, show
 
 NAMES = ["pedestrian", "people", "bicycle", "car", "van", "truck", "tricycle"]
 NAMES += ["awning tricycle", "bus", "motorcycle"]
@@ -56,24 +52,39 @@ def checkpoint(folder: Path) -> Path:
     return path
 
 
-def slicer(path: str | Path, threshold: float):
+def slicer(path: str | Path, threshold: float, side: int = 640, **options: object):
     """From a picture to SAHI's boxes, scores and classes."""
     import torch
     from sahi import AutoDetectionModel
     from sahi.predict import get_sliced_prediction
 
     model = AutoDetectionModel.from_pretrained(
-        "ultralytics", str(path), confidence_threshold=threshold, device="cpu", image_size=640
+        "ultralytics", str(path), confidence_threshold=threshold, device="cpu", image_size=side
     )
     model.perform_inference(np.zeros((64, 64, 3), np.uint8))
     torch.set_num_threads(CORES)  # Its first prediction leaves it with fewer.
 
     def run(picture) -> tuple[np.ndarray, ...]:
-        slices = {"slice_height": 640, "slice_width": 640, "verbose": 0}
+        slices = {"slice_height": side, "slice_width": side, "verbose": 0, **options}
         found = get_sliced_prediction(picture, model, **slices).object_prediction_list
         rows = np.array([[*o.bbox.to_xyxy(), o.score.value, o.category.id] for o in found])
         rows = rows.reshape(-1, 6)
         return rows[:, :4], rows[:, 4], rows[:, 5].astype(int)
+
+    return run
+
+
+def whole(path: str | Path, threshold: float):
+    """Ultralytics alone, with every pixel in one pass and no cap on the count."""
+    from ultralytics import YOLO
+
+    model = YOLO(path, task="detect")
+
+    def run(picture: np.ndarray) -> tuple[np.ndarray, ...]:
+        size = [-(-side // 32) * 32 for side in picture.shape[:2]]
+        settings = {"imgsz": size, "conf": threshold, "iou": 0.55, "max_det": 10_000}
+        boxes = model.predict(picture[..., ::-1], device="cpu", **settings)[0].boxes.numpy()
+        return boxes.xyxy, boxes.conf, boxes.cls.astype(int)
 
     return run
 
@@ -86,11 +97,13 @@ def survey(folder: Path) -> None:
         "run = sahi_race.slicer(sys.argv[1], 0.3); [run(photo) for photo in sys.argv[2:]]"
     )
     photos = sorted((DATA / "survey").glob("*.JPG"))
-    ours = ["-m", "skysift", "detect", *photos, "--find", "car", "--out", folder / "out"]
+    ours = ["-m", "skysift", "detect", *photos, "--out", folder / "out", "--overwrite"]
     cases = {
         "SAHI, PyTorch": partial(run, [sys.executable, "-c", theirs, checkpoint(folder), *photos]),
-        "skysift detect": partial(run, [sys.executable, *ours, "--overwrite", "--device", "cpu"]),
     }
+    for find in ("car", "car, person"):
+        command = [sys.executable, *ours, "--find", find, "--device", "cpu"]
+        cases[f"skysift detect --find {find!r}"] = partial(run, command)
     show(f"{len(photos)} survey photos of 9 MP, the whole process", race(cases, 1))
 
 
@@ -116,9 +129,17 @@ def labelled(folder: Path) -> None:
         samples.append(replace(nine[0], width=4080, height=2295, stated=None, **joined))
 
     path, threshold = checkpoint(folder), 0.1
+    slices = [pictures[0][y:, x:][:640, :640] for y in (0, 800, 1600) for x in range(0, 3400, 600)]
+    fixed, any_size = (quantised(path, slices, NAMES, dynamic=free) for free in (False, True))
+    tuned = {"postprocess_type": "NMS", "postprocess_match_metric": "IOU"}
+    tuned |= {"overlap_height_ratio": 0.05, "overlap_width_ratio": 0.05}
     finders = {
         "SAHI, PyTorch": slicer(path, threshold),
-        "SAHI, OpenVINO INT8": slicer(_quantised(path, pictures[0]), threshold),
+        "SAHI, OpenVINO INT8": slicer(fixed, threshold),
+        "SAHI tuned, OpenVINO INT8": slicer(
+            any_size, threshold, 1216, perform_standard_pred=False, **tuned
+        ),
+        "One pass, OpenVINO INT8": whole(any_size, threshold),
     }
 
     def ours(detector: skysift.Detector, pixels: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -136,25 +157,5 @@ def labelled(folder: Path) -> None:
     show(f"A labelled picture of 9 MP, at threshold {threshold}", race(cases, 3))
 
 
-def _quantised(path: Path, pixels: np.ndarray) -> str:
-    """Ultralytics' own INT8 export, calibrated on slices of `pixels`."""
-    from ultralytics import YOLO
-    from ultralytics.utils import USER_CONFIG_DIR
-
-    slices = path.with_name("slices")
-    for kind in ("images", "labels"):
-        (slices / kind).mkdir(parents=True)
-    for y, x in product(range(0, 1600, 500), range(0, 3400, 600)):
-        Image.fromarray(pixels[y : y + 640, x : x + 640]).save(slices / f"images/{y}-{x}.jpg")
-        (slices / f"labels/{y}-{x}.txt").write_text("0 0.5 0.5 0.1 0.1")  # Never looked at.
-    layout = {"path": str(slices), "train": "images", "val": "images", "names": NAMES}
-    (slices / "data.yaml").write_text(json.dumps(layout))
-    (USER_CONFIG_DIR / "Arial.ttf").touch()  # Or it would download a font.
-    return YOLO(path).export(format="openvino", imgsz=640, quantize=8, data=slices / "data.yaml")
-
-
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (survey, labelled)}
-    with tempfile.TemporaryDirectory() as scratch:
-        for name in sys.argv[1:] or parts:
-            parts[name](Path(scratch))
+    main(survey, labelled)

@@ -104,7 +104,7 @@ def _peer(train: Path, out: Path, crops: int) -> None:
 
 
 @app.command
-def ablation(train: Path, out: Path, *, steps: int = 3600) -> None:
+def ablation(train: Path, out: Path, *, steps: int = 2400) -> None:
     """The paper's Table 9 in small. Trained on VisDrone, it does not test zero-shot transfer."""
     scores = {}
     for layers in ("none", "B+H", "B", "H"):
