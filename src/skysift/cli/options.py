@@ -25,7 +25,7 @@ class ModelOptions:
     nms_iou: float | None = None
     """Boxes of one label that overlap more than this are one object."""
     precision: Literal["auto", "float", "int8"] = "auto"
-    """auto is half precision on a GPU, and int8 on a CPU for a model that loses nothing by it."""
+    """auto is half precision on a GPU. On a CPU it is int8 or bfloat16 where that is harmless."""
     device: str = "auto"
     """auto, cpu, cuda, cuda:N or mps."""
 

@@ -23,7 +23,7 @@ class Sight:
     fill: int = 114
     """The grey that pads a tile."""
     finest: float | None = None
-    """Metres a pixel. All that it finds is large enough to see at this, so finer adds nothing."""
+    """Metres a pixel at which it sees cars as well as it ever does."""
 
 
 @dataclass(frozen=True)
