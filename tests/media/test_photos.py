@@ -14,8 +14,9 @@ from PIL import Image, ImageOps
 from rasterio.enums import ColorInterp
 
 from skysift.errors import InputError, UsageError
+from skysift.media.headers import photo_size
 from skysift.media.orientation import to_stored
-from skysift.media.photos import as_pixels, photo_size, read_photo
+from skysift.media.photos import as_pixels, read_photo
 
 pytestmark = pytest.mark.filterwarnings("ignore::rasterio.errors.NotGeoreferencedWarning")
 

@@ -9,7 +9,7 @@ import numpy as np
 from skysift.boxes import area
 from skysift.datasets.dataset import Flaws, Sample, Truth
 from skysift.errors import InputError, UsageError
-from skysift.media.photos import photo_size
+from skysift.media.headers import photo_size
 
 NO_BOXES = np.zeros((0, 4))
 _SLACK = 0.01  # Pixels. Normalised coordinates overshoot by this much from rounding alone.

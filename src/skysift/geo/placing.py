@@ -17,7 +17,7 @@ from skysift.geo.sightings import sight_in_view, sight_on_map
 from skysift.geo.terrain import Terrain
 from skysift.geo.view import LOWEST_ANGLE, RADIUS_95, UNKNOWN_YAW, YAW, Unplaceable, View, make_view
 from skysift.media.exif import read_pose
-from skysift.media.photos import open_raster
+from skysift.media.headers import open_raster
 from skysift.media.pose import GPS_ERROR, Pose
 from skysift.media.telemetry import Telemetry, find_telemetry, read_telemetry
 

@@ -21,7 +21,7 @@ from skysift.geo.terrain import Terrain
 from skysift.geo.tracks import Track, extend_tracks
 from skysift.jobs.lines import Line, checked_lines, encode
 from skysift.jobs.poses import write_poses
-from skysift.media.photos import open_raster
+from skysift.media.headers import open_raster
 from skysift.outputs.objects import write_objects
 from skysift.outputs.run import read_run
 

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from skysift.jobs.lines import Line, result_line
 from skysift.jobs.work import Piece, Task
-from skysift.media.photos import photo_size, read_photo
+from skysift.media.headers import photo_size
+from skysift.media.photos import read_photo
 from skysift.pipeline.search import Search
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 from PIL.ExifTags import GPS, IFD, Base
 
-from skysift.media.photos import read_header
+from skysift.media.headers import read_header
 from skysift.media.pose import GPS_ERROR, Lens, Pose, is_fix
 from skysift.media.xmp import read_xmp
 

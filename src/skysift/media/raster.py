@@ -14,7 +14,8 @@ from rasterio.io import DatasetReader
 
 from skysift.errors import InputError
 from skysift.media.bands import Stretch, choose_stretch, read_bands, to_rgb
-from skysift.media.photos import MAX_PIXELS, open_raster, photo_size
+from skysift.media.headers import open_raster, photo_size
+from skysift.media.photos import MAX_PIXELS
 
 Window: TypeAlias = tuple[int, int, int, int]  # x1, y1, x2, y2 in the raster's pixels.
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from skysift.detections import Detections
 from skysift.media.exif import read_pose
-from skysift.media.photos import Photo, photo_size, read_photo
+from skysift.media.headers import photo_size
+from skysift.media.photos import Photo, read_photo
 from skysift.models.model import Model
 from skysift.pipeline.ahead import map_ahead
 from skysift.pipeline.resolution import can_halve, finest_for

@@ -14,7 +14,8 @@ import simplejpeg
 
 from skysift.errors import InputError
 from skysift.media.bands import Stretch
-from skysift.media.photos import read_header, read_photo
+from skysift.media.headers import read_header
+from skysift.media.photos import read_photo
 from skysift.review.run import Run, Sheet
 
 if TYPE_CHECKING:
