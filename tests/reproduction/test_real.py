@@ -85,7 +85,7 @@ def test_a_dry_run_says_what_is_needed_and_writes_nothing(drawn, tmp_path, capsy
 def test_a_wrong_call_is_refused_before_anything_is_written(
     words, message, drawn, tmp_path, monkeypatch, capsys
 ):
-    def offline(repository, patterns):
+    def offline(repository, *_):
         raise hub.UnavailableError(f"cannot download {repository}")
 
     monkeypatch.setattr(hub, "cached_file", lambda *_: None)

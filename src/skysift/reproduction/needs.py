@@ -12,7 +12,7 @@ from skysift.reproduction.corpora import is_published, published_size, title_of
 from skysift.reproduction.tables import papers
 from skysift.reproduction.work import Part, Task
 
-# GFLOPs of a forward pass for each million pixels. docs/reproducing.md derives them.
+# GFLOPs of a forward pass for each million pixels. tests/reproduction/test_needs.py counts them.
 _GFLOPS = {
     "yolo-world-v2-s": 80,
     "grounding-dino-t": 600,
