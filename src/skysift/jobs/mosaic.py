@@ -44,7 +44,8 @@ class MapTask(Task):
         # A tile or a size is in the map's own pixels, and already says how much to zoom.
         as_it_is = not options.resolution and (settings.size or isinstance(settings.tile, int))
         with open_map(self.path, options.nodata, options.bands) as raster:
-            scale = working_scale(None if as_it_is else raster.resolution(), options.resolution)
+            own = None if as_it_is else raster.resolution()
+            scale = working_scale(own, options.resolution, search.finest)
             self._grid = Grid.plan(raster.size, scale, raster.rows_at_once())
             self._striped = raster.striped
         # Blocks go by number, which means nothing in the grid of another version.

@@ -20,12 +20,17 @@ _MOST_ZOOM = 32  # In or out.
 _SIDE, _LEAST_SIDE, _OVERLAP = 2048, 512, 128
 
 
-def working_scale(resolution: tuple[float, float] | None, wanted: float | None) -> np.ndarray:
-    """The zoom, across and down, that gives square pixels of a size that suits the models."""
+def working_scale(
+    resolution: tuple[float, float] | None, wanted: float | None, needed: float | None = None
+) -> np.ndarray:
+    """The zoom, across and down, that gives square pixels of a size that suits the models.
+
+    `needed` is the metres a pixel that a model asks for, if one does.
+    """
     if resolution is None:
         return np.ones(2)
     finest = min(resolution)
-    suited = max(min(max(finest, FINEST), COARSEST), finest / _USEFUL_ZOOM)
+    suited = max(min(max(finest, min(needed or FINEST, FINEST)), COARSEST), finest / _USEFUL_ZOOM)
     scale = np.array(resolution) / (wanted or min(suited, finest * _MOST_ZOOM))
     if not 1 / _MOST_ZOOM <= scale.min() <= scale.max() <= _MOST_ZOOM:
         raise InputError(

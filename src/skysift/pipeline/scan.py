@@ -9,6 +9,7 @@ from skysift.boxes import area, common
 from skysift.models.model import Model
 from skysift.pipeline.plain import is_plain
 from skysift.pipeline.query import Query, label_thresholds, logit_floor
+from skysift.pipeline.resolution import finest_for
 from skysift.pipeline.seams import Sightings, classify, mend
 from skysift.pipeline.settings import Settings
 from skysift.pipeline.suppression import suppress
@@ -29,6 +30,7 @@ class Scan:
     ) -> None:
         card = model.card
         self.model, self.engine, self.groups, self._settings = model, engine, groups, settings
+        self.finest = finest_for(self.query.sought, model.card.sight.finest)
         self.thresholds = label_thresholds(labels, settings.threshold, card.threshold)
         self.nms_iou = card.nms_iou if settings.nms_iou is None else settings.nms_iou
         plan(1, 1, card.sight, settings)  # Refuses wrong settings before any work is done.

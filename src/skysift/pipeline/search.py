@@ -13,7 +13,7 @@ from skysift.media.headers import photo_size
 from skysift.media.photos import Photo, read_photo
 from skysift.models.model import Model
 from skysift.pipeline.ahead import map_ahead
-from skysift.pipeline.resolution import can_halve, finest_for
+from skysift.pipeline.resolution import can_halve
 from skysift.pipeline.scan import Scan
 from skysift.pipeline.seams import Sightings
 from skysift.pipeline.settings import Settings
@@ -43,6 +43,8 @@ class Search:
             if not model.card.closed:
                 own[-1] = list(vocabulary.negatives)
             self._scans.append(Scan(model, engine, self._labels, own, settings))
+        self.finest = min(filter(None, (scan.finest for scan in self._scans)), default=None)
+        """The metres a pixel that it needs, where a model says."""
 
     def run(
         self, pixels: np.ndarray, progress: Callable[[int, int], None] | None = None
@@ -57,8 +59,7 @@ class Search:
         automatic = self.settings.tile == "auto" and self.settings.size is None
         read, results = cache(partial(read_photo, path)), []
         for scan in self._scans:
-            finest = finest_for(scan.query.sought, scan.model.card.sight.finest)
-            halve = bool(automatic and finest and can_halve(read_pose(path), finest))
+            halve = bool(automatic and scan.finest and can_halve(read_pose(path), scan.finest))
             photo = read(halve=halve)
             found = scan.run(photo.pixels, progress)
             if halve:

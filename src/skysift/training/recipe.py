@@ -123,7 +123,7 @@ class Release(Table):
     aliases: dict[str, list[str]] = {}
     """Other words for one or several prompts."""
     finest: PositiveFloat | None = None
-    """Metres a pixel at which the smallest class is still plain. Finer photos are halved."""
+    """Metres a pixel that cars need, and twice what other classes do. Finer photos are halved."""
     half: bool = False
     """Store the weights in half precision."""
 
