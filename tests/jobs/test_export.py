@@ -1,3 +1,4 @@
+import errno
 import json
 import re
 import shutil
@@ -168,3 +169,20 @@ def test_an_adapted_model_is_exported_whole(method, takes_new_prompts, tmp_path)
     shutil.rmtree(base)
     found = skysift.load(made.folder).detect(TILE[0], "boat, red thing", threshold=0)
     np.testing.assert_allclose(found.scores, expected.scores, atol=1e-4)
+
+
+def test_whoever_may_read_one_file_of_a_bundle_may_read_all(bundled):
+    assert len({path.stat().st_mode for path in bundled.iterdir()}) == 1
+
+
+def test_a_manifest_that_cannot_be_written_leaves_the_earlier_bundle(
+    bundled, tmp_path, monkeypatch
+):
+    def full_disk(*_):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    out = shutil.copytree(bundled, tmp_path / "out")
+    monkeypatch.setattr("skysift.jobs.export.write_json", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        skysift.export(bundled.parent, out, prompts="bus", text_encoder=False)
+    assert open_model(out).checksum == open_model(bundled).checksum

@@ -1,17 +1,16 @@
 """The `export` job: write a bundle, and prove it against the model that it came from."""
 
-import json
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
-from safetensors.numpy import save_file
+from safetensors.numpy import save
 from scipy.special import expit
 
 from skysift.errors import SkysiftError, UsageError
-from skysift.files import sha256, write_json
+from skysift.files import sha256, write_json, writing
 from skysift.jobs.calibration import Calibration, Verdict
 from skysift.models import bundle
 from skysift.models.catalogue import open_model
@@ -62,10 +61,11 @@ def export(
     text = source.embed(words)
 
     out.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".", dir=out) as scratch:
+    with writing(out), tempfile.TemporaryDirectory(prefix=".", dir=out) as scratch:
         staged = Path(scratch)
         graphs = {precision: staged / file for precision, file in bundle.GRAPHS.items()}
-        save_file({"embeddings": text}, staged / bundle.EMBEDDINGS)
+        # Not `save_file`, whose file only its owner may read.
+        (staged / bundle.EMBEDDINGS).write_bytes(save({"embeddings": text}))
         text = text[: source.card.max_prompts]
         export_graph(source, text, graphs["float"])
         card = replace(source.card, adaptation=None, ranges=None)
@@ -95,15 +95,14 @@ def export(
             "max_tokens": max_tokens,
             "files": {path.name: sha256(path) for path in sorted(staged.iterdir())},
         }
-        (staged / bundle.MANIFEST).write_text(json.dumps(manifest))
+        write_json(staged / bundle.MANIFEST, manifest)
         if max_tokens:
             _check_text(source, bundle.open_bundle(staged, str(out)))
-        for name in bundle.FILES:
+        for name in (*bundle.FILES, bundle.MANIFEST):
             if (staged / name).exists():
                 (staged / name).replace(out / name)
             else:
                 (out / name).unlink(missing_ok=True)
-    write_json(out / bundle.MANIFEST, manifest)
     return Exported(out, max_tokens is not None, by_default, verdict)
 
 
