@@ -110,10 +110,11 @@ def test_lines_that_a_power_cut_blanked_are_searched_again(detect, tmp_path):
     assert log.read_bytes() == whole
 
 
-def test_an_edited_line_is_named_and_kept(detect, fails, tmp_path):
+@pytest.mark.parametrize("edit", [(b'"car"', b'"van"'), (b'"id"', b'"note"')], ids=["label", "id"])
+def test_an_edited_line_is_named_and_kept(edit, detect, fails, tmp_path):
     succeeds(*detect[:4], "--out", out := tmp_path / "out")
     log = out / "detections.jsonl"
-    log.write_bytes(edited := log.read_bytes().replace(b'"car"', b'"van"', 1))
+    log.write_bytes(edited := log.read_bytes().replace(*edit, 1))
     assert fails(*detect, out, status=2).startswith(f"{log}, line 1,")
     assert log.read_bytes() == edited
 
@@ -152,6 +153,12 @@ def test_a_full_disk_leaves_an_earlier_report_whole(option, fails, full_disk, tm
     with full_disk(20):
         assert fails(*words, earlier) == f"{earlier}: File too large"
     assert list(contents(earlier.parent).values()) == [b"mine"]
+
+
+def test_an_export_to_a_full_disk_names_its_folder(fails, full_disk, tmp_path):
+    with full_disk(20):
+        assert fails("export", "starter", "--out", tmp_path) == f"{tmp_path}: File too large"
+    assert not list(tmp_path.iterdir())
 
 
 def test_running_out_of_memory_is_said_in_words(detect, fails, tmp_path, monkeypatch):

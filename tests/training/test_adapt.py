@@ -103,6 +103,14 @@ def test_a_finished_run_is_reported_again_and_another_run_is_refused(taught, lab
         skysift.adapt(labels, taught.home / "twice", model=taught.report.folder)
 
 
+def test_a_damaged_report_is_named(owl, labels, tmp_path):
+    same = {"model": owl, "steps": 1, "score": False}
+    skysift.adapt(labels, tmp_path, **same)
+    (tmp_path / "report.json").write_text("{}")
+    with pytest.raises(UsageError, match=r"report\.json is damaged"):
+        skysift.adapt(labels, tmp_path, **same)
+
+
 def test_a_moved_model_finds_its_base_and_refuses_any_other(owl, labels, tmp_path):
     first, second = tmp_path / "first", tmp_path / "second"
     shutil.copytree(owl, first / "models" / "owl")

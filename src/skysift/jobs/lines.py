@@ -66,7 +66,7 @@ def _is_sound(line: Any, labels: Collection[str] | None) -> bool:
             x1, y1, x2, y2 = found["box"]
             if not abs(x1) + abs(y1) + abs(x2) + abs(y2) + abs(found["score"]) < LARGEST:
                 return False
-            if labels is not None and found["label"] not in labels:
+            if "id" not in found or (labels is not None and found["label"] not in labels):
                 return False
         return isinstance(line["source"], str) and isinstance(line["detections"], list)
     except MALFORMED:

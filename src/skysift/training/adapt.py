@@ -24,6 +24,7 @@ from skysift.models.catalogue import CATALOGUE, STARTER, open_model
 from skysift.models.checkpoint import read_weights
 from skysift.models.model import Model
 from skysift.pipeline.settings import Settings
+from skysift.shapes import damage_in
 from skysift.training.adapt_recipe import (
     AdaptRecipe,
     changed,
@@ -159,12 +160,14 @@ class _Run:
         folder, accelerator = self.folder, self.accelerator
         result, opening = folder.path / "report.json", folder.path / "before.json"
         if result.is_file() and folder.best.is_file():
-            return AdaptReport.from_json(json.loads(result.read_bytes()), folder.path)
+            with damage_in(result):
+                return AdaptReport.from_json(json.loads(result.read_bytes()), folder.path)
         pupil = self._pupil()
         batches = Batches(self.dataset, self.recipe, pupil.card.context)
         text = pupil.text(batches.prompts)
         if folder.load_state()[0].step and opening.is_file():
-            plan = json.loads(opening.read_bytes())
+            with damage_in(opening, "the run cannot go on"):
+                plan = json.loads(opening.read_bytes())
         else:
             plan = self._score_base(pupil)
             self._write(opening, plan)
