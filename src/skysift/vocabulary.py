@@ -44,7 +44,7 @@ class Vocabulary:
             prompts[label] = tuple(sorted({*cleaned, *prompts.get(label, ())}))
         if not prompts:
             raise UsageError('name at least one thing to find, such as "car, person"')
-        negatives = _clean(_items(negative) if isinstance(negative, str) else negative)
+        negatives = _clean(split_list(negative) if isinstance(negative, str) else negative)
         if both := set(negatives).intersection(word for row in prompts.values() for word in row):
             raise UsageError(f"{min(both)!r} is both a thing to find and a negative prompt")
         return cls(prompts, negatives)
@@ -55,11 +55,12 @@ def _entries(find: Find) -> list[tuple[str, str | Iterable[str]]]:
         return list(find.items())
     if not isinstance(find, str):
         return [(label, [label]) for label in find]
-    parts = (part.partition("=") for part in _items(find))
+    parts = (part.partition("=") for part in split_list(find))
     return [(label.strip(), words.split("|") if sign else label) for label, sign, words in parts]
 
 
-def _items(text: str) -> list[str]:
+def split_list(text: str) -> list[str]:
+    """The items of a list that was typed or pasted."""
     return [item for part in _SEPARATORS.split(text) if (item := part.strip(_WRAPPING).strip())]
 
 

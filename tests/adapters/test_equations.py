@@ -182,3 +182,9 @@ def test_words_are_read_from_a_file_and_clash_by_their_noun(tmp_path):
         read_words("streets")
     assert clash("tree", ["car", "Palm Trees"]) == "Palm Trees"
     assert clash("road", ["road sign"]) is None
+
+
+@pytest.mark.parametrize("text", ["road;parking lot", "road\tparking lot", '"road","parking lot"'])
+def test_words_from_a_spreadsheet_stay_apart(text, tmp_path):
+    (tmp_path / "words.csv").write_text(text)
+    assert read_words(tmp_path / "words.csv") == ["road", "parking lot"]

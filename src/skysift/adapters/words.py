@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from skysift.errors import UsageError
-from skysift.vocabulary import normalise
+from skysift.vocabulary import normalise, split_list
 
 GROUPS = {
     "streetscape": ("road", "building", "sidewalk", "rooftop", "parking lot"),
@@ -43,7 +43,7 @@ def read_words(source: str | Path | Sequence[str]) -> list[str]:
             raise UsageError(
                 f"{source} is neither a text file of words nor one of {', '.join(LISTS)}"
             ) from error
-        source = [word for line in lines for word in line.partition("#")[0].split(",")]
+        source = [word for line in lines for word in split_list(line.partition("#")[0])]
     if not (words := list(dict.fromkeys(filter(None, map(normalise, source))))):
         raise UsageError("the list of background words is empty")
     return words
