@@ -3,6 +3,7 @@ import json
 import pytest
 
 from skysift.cli.main import COMMANDS, run
+from skysift.models.catalogue import open_model
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -24,6 +25,10 @@ def test_models_describes_one(capsys):
     described = json.loads(capsys.readouterr().out)
     assert described["pinwheel"] == ["P1", "P2", "P3-P4", "P4-P5"]
     assert 3_400_000 < described["parameters"] < 3_700_000
+
+
+def test_auto_is_starter_where_one_model_is_needed():
+    assert open_model("auto").checksum == open_model("starter").checksum
 
 
 @pytest.mark.parametrize(

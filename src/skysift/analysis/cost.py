@@ -65,7 +65,7 @@ def analyze_cost(
     """Count and draw. `size` is a width and height; by default each model's own untiled square."""
     output, rows = Output(out, "cost"), []
     for name in several(models, "model"):
-        model = open_model("starter" if name == "auto" else name)
+        model = open_model(name)
         width, height = size or (model.card.sight.size,) * 2
         rows.append({"name": model.name, **vars(count_cost(model, width, height, prompts))})
     summary = [

@@ -72,8 +72,8 @@ CATALOGUE = {
 
 
 def open_model(source: str | Path) -> Model:
-    """The model with this name, path or hub id, downloaded if need be."""
-    model = _open(source)
+    """The model with this name, path or hub id, downloaded if need be. `auto` is `starter`."""
+    model = _open("starter" if source == "auto" else source)
     if model.card.adaptation is None:
         return model
     from skysift.models.adapted import join_base

@@ -24,7 +24,7 @@ def list_models() -> list[dict[str, Any]]:
 
 def describe_model(source: str | Path) -> dict[str, Any]:
     """What one model is. `parameters` leaves out the text encoder."""
-    model = open_model("starter" if source == "auto" else source)
+    model = open_model(source)
     card = model.card
     return {
         "name": model.name,
