@@ -2,12 +2,10 @@
 
 import math
 import os
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -22,6 +20,7 @@ from skysift.models.family import Network, Targets, as_input
 from skysift.training.average import Average
 from skysift.training.batches import Batch, Batches
 from skysift.training.curves import draw_curves
+from skysift.training.interrupt import holding_interrupt
 from skysift.training.optimiser import build_optimiser, follow_schedule
 from skysift.training.recipe import Recipe, explain
 from skysift.training.run_folder import Position, RunFolder
@@ -90,7 +89,7 @@ class Trainer:
         position = self.position
         started, saved = time.monotonic() - position.seconds, position.seconds
         with (
-            _holding_interrupt() as interrupted,
+            holding_interrupt() as interrupted,
             ThreadPoolExecutor(1) as ahead,
             ThreadPoolExecutor(os.cpu_count()) as workers,
         ):
@@ -235,28 +234,6 @@ class Trainer:
         if position.scaler:
             self.scaler.load_state_dict(position.scaler)
         return position
-
-
-@contextmanager
-def _holding_interrupt() -> Iterator[threading.Event]:
-    """A first Ctrl-C only sets the event, until the block ends. A second acts at once."""
-    pressed, usual = threading.Event(), signal.default_int_handler
-    in_charge = threading.current_thread() is threading.main_thread()
-    if not in_charge or signal.getsignal(signal.SIGINT) is not usual:
-        yield pressed
-        return
-
-    def note(*_: object) -> None:
-        signal.signal(signal.SIGINT, usual)
-        pressed.set()
-
-    signal.signal(signal.SIGINT, note)
-    try:
-        yield pressed
-    finally:
-        signal.signal(signal.SIGINT, usual)
-    if pressed.is_set():
-        raise KeyboardInterrupt
 
 
 def _half_precision(device: torch.device) -> torch.dtype | None:
