@@ -13,7 +13,8 @@ from pyproj import Transformer
 from skysift.demo.camera import lat_lon
 from skysift.errors import UsageError
 from skysift.geo.objects import GroundObject
-from skysift.jobs.locate import FORMATS, LocateOptions, check_locate_options, locate_run
+from skysift.geo.options import FORMATS, LocateOptions
+from skysift.jobs.locate import check_locate_options, locate_run
 from skysift.outputs.objects import write_objects
 
 CAR = GroundObject(

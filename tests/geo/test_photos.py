@@ -15,7 +15,8 @@ from PIL import Image
 from skysift.demo.camera import save_photo
 from skysift.demo.flight import render_flight
 from skysift.errors import InputError, UsageError
-from skysift.jobs.locate import FORMATS, LocateOptions, locate_run
+from skysift.geo.options import FORMATS, LocateOptions
+from skysift.jobs.locate import locate_run
 from skysift.media.photos import read_photo
 
 

@@ -8,7 +8,8 @@ from rasterio.transform import Affine, xy
 
 from skysift.demo.camera import Camera, lat_lon
 from skysift.demo.flight import true_boxes
-from skysift.jobs.locate import LocateOptions, locate_run
+from skysift.geo.options import LocateOptions
+from skysift.jobs.locate import locate_run
 from skysift.media.photos import read_photo
 
 SIZE = (640, 480)

@@ -10,7 +10,7 @@ import numpy as np
 from skysift.datasets.dataset import Dataset, Sample
 from skysift.datasets.read import Split, read_dataset
 from skysift.errors import UsageError
-from skysift.media.photos import naming, read_photo
+from skysift.media.photos import as_pixels
 from skysift.pipeline.detector import Detector, load
 from skysift.pipeline.search import Search
 from skysift.runtime.engine import Precision
@@ -69,8 +69,6 @@ def photos(
 ) -> Iterator[tuple[Sample, np.ndarray]]:
     """One at a time. `turn` says which of how many passes over them this is."""
     for done, sample in enumerate(samples, 1):
-        with naming(sample.path):
-            pixels = read_photo(sample.path).pixels
-        yield sample, pixels
+        yield sample, as_pixels(sample.path)
         if progress:
             progress(turn[0] * len(samples) + done, turn[1] * len(samples))

@@ -1,6 +1,5 @@
 """`skysift adapt`."""
 
-import os
 import time
 from dataclasses import dataclass
 from json import dumps
@@ -9,7 +8,7 @@ from typing import TYPE_CHECKING, Literal
 
 from cyclopts import Parameter
 
-from skysift.cli.terminal import print_table, training_progress
+from skysift.cli.terminal import is_first_process, print_table, training_progress
 
 if TYPE_CHECKING:
     from skysift.training.adapt_report import AdaptReport
@@ -100,7 +99,7 @@ def adapt(
             progress=progress,
             started=started,
         )
-    if os.environ.get("RANK", "0") != "0":
+    if not is_first_process():
         return
     if json:
         print(dumps(report.to_json(), indent=2))

@@ -1,9 +1,8 @@
 """`skysift reproduce`."""
 
-import os
 from pathlib import Path
 
-from skysift.cli.terminal import print_table, stages
+from skysift.cli.terminal import is_first_process, print_table, stages
 from skysift.errors import UsageError
 from skysift.reproduction.tables import choose_tables, sources
 
@@ -66,7 +65,7 @@ def reproduce(
             dry_run=dry_run,
             progress=progress,
         )
-    if os.environ.get("RANK", "0") == "0":
+    if is_first_process():
         print("\n".join(result.plan) if dry_run else result.to_markdown().rstrip())
     return None
 

@@ -1,5 +1,6 @@
 """Tables on standard output, and progress bars on standard error."""
 
+import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -7,6 +8,11 @@ from typing import Any
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn, TimeRemainingColumn
 from rich.table import Table
+
+
+def is_first_process() -> bool:
+    """Under `torchrun` every process runs the command, and only the first prints its result."""
+    return os.environ.get("RANK", "0") == "0"
 
 
 def print_table(headings: Sequence[str] | None, rows: Iterable[Sequence[object]]) -> None:

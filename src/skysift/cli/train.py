@@ -1,9 +1,8 @@
 """`skysift train`."""
 
-import os
 from pathlib import Path
 
-from skysift.cli.terminal import training_progress
+from skysift.cli.terminal import is_first_process, training_progress
 
 
 def train(
@@ -42,7 +41,7 @@ def train(
         trained = run_training(
             recipe, data, out, model=model, val=val, steps=steps, minutes=minutes, progress=progress
         )
-    if os.environ.get("RANK", "0") == "0":
+    if is_first_process():
         score = "" if trained.best_ap is None else f", best AP {trained.best_ap:.3f}"
         print(
             f"{trained.steps} steps in {trained.seconds / 60:.1f} minutes{score}: {trained.folder}"

@@ -11,10 +11,11 @@ from typing import Any, TypeAlias
 
 from skysift.errors import UsageError
 from skysift.files import append
+from skysift.geo.options import FORMATS as MAP_FORMATS
+from skysift.geo.options import LocateOptions
 from skysift.jobs.folder import DRAWN, JOURNAL, LOG, Earlier, claim
 from skysift.jobs.lines import Line, Log, encode, read_lines
-from skysift.jobs.locate import FORMATS as MAP_FORMATS
-from skysift.jobs.locate import LocateOptions, check_locate_options, locate_held
+from skysift.jobs.locate import check_locate_options, locate_held
 from skysift.jobs.plan import Source, drawn_paths, find_sources, plan_tasks
 from skysift.jobs.reading import ReadOptions
 from skysift.jobs.summary import Summary, summarise

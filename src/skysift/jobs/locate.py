@@ -19,13 +19,12 @@ from skysift.geo.options import FORMATS, LocateOptions
 from skysift.geo.placing import Placer, kind_of
 from skysift.geo.terrain import Terrain
 from skysift.geo.tracks import Track, extend_tracks
+from skysift.jobs.folder import LOG
 from skysift.jobs.lines import Line, checked_lines, encode
 from skysift.jobs.poses import write_poses
 from skysift.media.headers import open_raster
 from skysift.outputs.objects import write_objects
 from skysift.outputs.run import read_run
-
-__all__ = ["FORMATS", "LocateOptions", "LocateSummary", "check_locate_options", "locate_run"]
 
 _ADDED = ("lat", "lon", "error_m", "object")
 
@@ -89,7 +88,7 @@ def locate_held(
 ) -> LocateSummary:
     """`locate_run` for a caller that holds the folder already."""
     record, formats = read_run(folder), {"geojson", *formats}
-    path, directory = folder / "detections.jsonl", Path(record.get("directory", ""))
+    path, directory = folder / LOG, Path(record.get("directory", ""))
     with ExitStack() as stack:
         areas, terrain = open_inputs(options, formats, stack)
         kinds, boxes, placed_before = _index(path)

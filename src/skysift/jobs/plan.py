@@ -1,11 +1,11 @@
 """From the sources that a user names to the tasks that are left to do."""
 
 import os
-import unicodedata
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any, TypeAlias
 
+from skysift.datasets.folders import fold
 from skysift.errors import InputError, UsageError
 from skysift.files import fingerprint
 from skysift.jobs.folder import DRAWN, JOURNAL, LOG, Earlier
@@ -37,9 +37,9 @@ def drawn_paths(out: Path, names: Iterable[str]) -> dict[str, Path]:
     for name in names:
         stem = os.fsdecode(os.fsencode(Path(name).stem)[:200]).lstrip(".")
         suffix = ".mp4" if _is_video(name) else ".jpg"
-        if not stem or _folded(stem + suffix) in taken:
+        if not stem or fold(stem + suffix) in taken:
             stem += f"_{fingerprint(name)[:12]}"
-        taken.add(_folded(stem + suffix))
+        taken.add(fold(stem + suffix))
         paths[name] = out / DRAWN / (stem + suffix)
     return paths
 
@@ -81,11 +81,6 @@ def plan_tasks(
 
 def _is_video(name: str) -> bool:
     return Path(name).suffix.lower() in VIDEO_SUFFIXES
-
-
-def _folded(name: str) -> str:
-    """As a file system that ignores case and accents' spelling compares names."""
-    return unicodedata.normalize("NFC", name).casefold()
 
 
 def _stamp(path: Path) -> list[int] | None:

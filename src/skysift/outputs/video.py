@@ -25,20 +25,17 @@ def write_video(path: Path, *, live: bool = False) -> Iterator[Callable[[np.ndar
     path.parent.mkdir(parents=True, exist_ok=True)
     with av.open(str(path.absolute()), "w", "mp4", _FRAGMENTS if live else {}) as container:
         stream = container.add_stream("h264", options=_LIVE_X264 if live else _X264)
-        stream.time_base = stream.cctx.time_base = _TICK
-        stream.cctx.thread_type = "AUTO"
-        stream.cctx.colorspace = 6  # BT.601, which the conversion uses at any size.
+        codec = stream.cctx
+        stream.time_base = codec.time_base = _TICK
+        codec.thread_type = "AUTO"
+        codec.colorspace = 6  # BT.601, which the conversion uses at any size.
         converter, last = VideoReformatter(), None
 
         def add(pixels: np.ndarray, time: float) -> None:
             nonlocal last
             if last is None:  # H.264 needs even sides.
-                stream.cctx.height, stream.cctx.width = (
-                    side + side % 2 for side in pixels.shape[:2]
-                )
-            rgb = av.VideoFrame.from_ndarray(
-                _fit(pixels, stream.cctx.width, stream.cctx.height), "rgb24"
-            )
+                codec.height, codec.width = (side + side % 2 for side in pixels.shape[:2])
+            rgb = av.VideoFrame.from_ndarray(_fit(pixels, codec.width, codec.height), "rgb24")
             frame = converter.reformat(rgb, format="yuv420p")
             last = max(round(time / _TICK), 0 if last is None else last + 1)
             frame.pts, frame.time_base = last, _TICK

@@ -12,10 +12,9 @@ import cv2
 import numpy as np
 import simplejpeg
 
-from skysift.errors import InputError
 from skysift.media.bands import Stretch
 from skysift.media.headers import read_header
-from skysift.media.photos import read_photo
+from skysift.media.photos import naming, read_photo
 from skysift.review.run import Run, Sheet
 
 if TYPE_CHECKING:
@@ -117,10 +116,8 @@ class Pixels:
     @contextmanager
     def _reading(self, sheet: Sheet) -> Iterator[Path]:
         path = self._run.sources.path(sheet.source)
-        try:
+        with naming(path):
             yield path
-        except InputError as error:
-            raise InputError(f"{path}: {error}") from error
 
 
 def _jpeg(pixels: np.ndarray) -> bytes:

@@ -11,9 +11,8 @@ from accelerate import Accelerator
 from accelerate.utils import gather_object
 
 from skysift.datasets.dataset import Dataset
-from skysift.errors import InputError
 from skysift.evaluation.thresholds import fit_thresholds
-from skysift.media.photos import read_photo
+from skysift.media.photos import as_pixels
 from skysift.models.family import Network
 from skysift.models.model import Model
 from skysift.pipeline.settings import Settings
@@ -89,10 +88,7 @@ class Exam:
     def check(self) -> None:
         """Name a picture that cannot be read, before any training is spent."""
         for sample in self.dataset.samples:
-            try:
-                read_photo(sample.path)
-            except InputError as error:
-                raise InputError(f"{sample.path}: {error}") from error
+            as_pixels(sample.path)
 
     def mark(self, model: Model, network: Network, accelerator: Accelerator) -> Marks:
         dataset, card = self.dataset, model.card
