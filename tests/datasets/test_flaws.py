@@ -168,7 +168,7 @@ def test_labels_are_in_the_frame_that_a_viewer_shows(tmp_path):
         read_dataset(file)
 
 
-def test_boxes_without_area_are_dropped_for_training_but_still_scored(tmp_path):
+def test_case_24_boxes_without_area_are_dropped_for_training_but_still_scored(tmp_path):
     rows = "5,5,9,0,1,4,0,0,\n0,0,20,20,0,0,0,0,\n1,1,5,5,0,11,0,0,\n190,90,30,30,1,9,0,0,\n"
     file = write(made.visdrone(tmp_path) / "annotations/a.txt", rows)
     dataset = read_dataset(tmp_path)

@@ -231,7 +231,7 @@ def test_a_val_that_repeats_train_is_no_split(tmp_path):
     assert read_dataset(tmp_path).split == "train"
 
 
-def test_classes_match_by_name_whatever_their_ids(tmp_path):
+def test_case_25_classes_match_by_name_whatever_their_ids(tmp_path):
     for split, ids in {
         "train": (("bus", 0), ("car", 1), ("van", 2)),
         "val": (("van", 7), ("car", 3), ("bus", 90)),
@@ -245,7 +245,7 @@ def test_classes_match_by_name_whatever_their_ids(tmp_path):
     assert val.with_classes(["bus"]).samples[0].truth.boxes.tolist() == [[100, 10, 150, 30]]
 
 
-def test_yaml_paths_resolve_from_the_yaml_and_the_error_lists_them(tmp_path, monkeypatch):
+def test_case_26_yaml_paths_resolve_from_the_yaml_and_the_error_lists_them(tmp_path, monkeypatch):
     made.yolo(tmp_path / "elsewhere/valid/images", tmp_path / "elsewhere/valid/labels", OTHER)
     (tmp_path / "elsewhere/here").mkdir()
     monkeypatch.chdir(tmp_path / "elsewhere/here")

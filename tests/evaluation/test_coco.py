@@ -104,7 +104,7 @@ def test_matching_in_blocks_changes_nothing(monkeypatch):
     check(*made.crowded(0, images=20))
 
 
-def test_the_cap_is_the_one_asked_for():
+def test_case_27_the_cap_is_the_one_asked_for():
     rows = [("car", 20 * (i % 20), 20 * (i // 20), 10, 10) for i in range(200)]
     dataset, perfect = made.memory(rows), [made.found(*((*row, 0.9) for row in rows))]
     score = score_coco(dataset, perfect)

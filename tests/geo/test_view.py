@@ -50,7 +50,7 @@ def test_pixels_land_where_the_renderer_puts_them(yaw, pitch, roll):
     assert ground(corners, yaw=yaw, pitch=pitch, roll=roll) == pytest.approx(expected, abs=1e-6)
 
 
-def test_a_roll_of_180_is_a_half_turn_only_when_looking_straight_down():
+def test_case_18_a_roll_of_180_is_a_half_turn_only_when_looking_straight_down():
     assert ground(CORNER, roll=180) == pytest.approx(ground(CORNER, yaw=210))
     upside_down = ground(CORNER, pitch=-70, roll=180)
     assert upside_down == pytest.approx(ground(SIZE - CORNER, pitch=-70))

@@ -11,7 +11,7 @@ from skysift.errors import UsageError
 from skysift.media.video import read_frames
 
 
-def test_a_slow_detector_takes_the_newest_frame_and_counts_the_rest(tmp_path):
+def test_case_21_a_slow_detector_takes_the_newest_frame_and_counts_the_rest(tmp_path):
     slow = Rectangles(lambda calls: time.sleep(0.2))
     with camera(live(75)) as address:
         summary = detect_files(
@@ -26,7 +26,7 @@ def test_a_slow_detector_takes_the_newest_frame_and_counts_the_rest(tmp_path):
         assert line["time"] == pytest.approx(line["frame"] / 30, abs=1e-3)
 
 
-def test_a_stream_that_stalls_and_returns_larger_is_followed(tmp_path, caplog):
+def test_case_22_a_stream_that_stalls_and_returns_larger_is_followed(tmp_path, caplog):
     caplog.set_level(logging.DEBUG)
     reading = ReadOptions(timeout=2, reconnects=2)
     with camera(live(40, then_stall=5), live(45, (320, 180))) as address:

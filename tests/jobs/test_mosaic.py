@@ -61,7 +61,7 @@ def test_a_car_park_across_four_blocks(tmp_path, tiled):
 
 
 @pytest.mark.parametrize("tiled", [True, False])
-def test_a_huge_sparse_map_is_searched_only_where_it_has_pixels(tmp_path, tiled):
+def test_case_17_a_huge_sparse_map_is_searched_only_where_it_has_pixels(tmp_path, tiled):
     layout = {"tiled": tiled, "sparse_ok": True, "bigtiff": "yes", "compress": "packbits"}
     with create_map(tmp_path / "a.tif", (60_000, 60_000), **layout) as dataset:
         patch = np.moveaxis(paint(ground(256, 256), [CAR]), -1, 0)
@@ -118,7 +118,7 @@ def test_the_model_sees_a_suitable_scale_and_boxes_stay_in_the_maps(
         ("float32", np.nan, None),
     ],
 )
-def test_margins_are_skipped_and_left_out_of_the_stretch(tmp_path, dtype, margin, declared):
+def test_case_16_margins_are_skipped_and_left_out_of_the_stretch(tmp_path, dtype, margin, declared):
     pixels = np.full((128, 6000, 3), margin, dtype)
     pixels[:, :400] = paint(ground(400, 128), [CAR]).astype(dtype) + (
         0 if dtype == "uint8" else 7000
@@ -131,7 +131,7 @@ def test_margins_are_skipped_and_left_out_of_the_stretch(tmp_path, dtype, margin
     assert lines[0].get("stretch") == (None if dtype == "uint8" else [7020, 7230])
 
 
-def test_alpha_hides_and_bands_can_be_chosen(tmp_path):
+def test_case_15_alpha_hides_and_bands_can_be_chosen(tmp_path):
     pixels = paint(ground(512, 128), [CAR, (300, 60, 390, 100)])
     alpha = np.repeat([[255] * 256 + [0] * 256], 128, axis=0).astype(np.uint8)
     for name, bands, label in (("a.tif", None, "car"), ("b.tif", (3, 2, 1), "person")):

@@ -56,7 +56,7 @@ def saved(tmp_path):
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "TIFF", "WEBP"])
 @pytest.mark.parametrize("orientation", range(10))
-def test_every_rotation_matches_pillow(saved, kind, orientation):
+def test_case_12_every_rotation_matches_pillow(saved, kind, orientation):
     exif = Image.Exif()
     exif[0x0112] = orientation
     content = encoded(kind, exif=exif)
@@ -78,7 +78,7 @@ def test_shown_points_map_back_to_the_sensor(saved, orientation):
     assert (RGB[y, x] == shown[20, 10]).all()
 
 
-def test_mpo_gives_its_main_frame_and_is_left_alone(saved):
+def test_case_13_mpo_gives_its_main_frame_and_is_left_alone(saved):
     content = encoded("MPO", save_all=True, append_images=[Image.new("RGB", (16, 8))], quality=95)
     path = saved(content)
     assert Image.open(path).format == "MPO"
@@ -123,7 +123,7 @@ def test_deep_colour_looks_like_its_8_bit_copy(tmp_path, suffix, full):
     assert (as_pixels(samples) == RGB).all()
 
 
-def test_a_narrow_16_bit_range_is_spread_out_despite_margins_and_hot_pixels(tmp_path):
+def test_case_14_a_narrow_16_bit_range_is_spread_out_despite_margins_and_hot_pixels(tmp_path):
     samples = np.linspace(7000, 7400, GREY.size).reshape(64, 96, 1).astype(np.uint16)
     samples[:, :20], samples[5, 50] = 0, 65535
     photo = read_photo(write_raster(tmp_path / "thermal.tif", samples, nodata=0))
@@ -139,7 +139,7 @@ def test_a_narrow_16_bit_range_is_spread_out_despite_margins_and_hot_pixels(tmp_
         ([2, 1, 0, 3, 3], ["blue", "green", "red", "undefined", "undefined"]),
     ],
 )
-def test_near_infrared_is_not_taken_for_colour(tmp_path, order, roles):
+def test_case_15_near_infrared_is_not_taken_for_colour(tmp_path, order, roles):
     samples = np.dstack([RGB, GREY // 2 + 1])[..., order]
     path = write_raster(tmp_path / "bands.tif", samples, roles, photometric="MINISBLACK")
     assert (read_photo(path).pixels == RGB).all()

@@ -11,7 +11,7 @@ from skysift.media.video import Mark, list_marks, read_frames
 
 
 @pytest.mark.parametrize("rotation", [0, 90, 180, 270])
-def test_frames_are_turned_as_opencv_plays_them(tmp_path, rotation):
+def test_case_19_frames_are_turned_as_opencv_plays_them(tmp_path, rotation):
     stored = paint(ground(96, 64), [(0, 0, 30, 16)])
     path = write_clip(tmp_path / "a.mp4", [stored] * 2, rotation=rotation)
     ours = next(read_frames(path)).pixels.astype(int)
@@ -28,7 +28,7 @@ def test_frames_are_turned_as_opencv_plays_them(tmp_path, rotation):
     ],
     ids=["30 then 10", "29.97"],
 )
-def test_times_come_from_timestamps(tmp_path, times, suffix):
+def test_case_20_times_come_from_timestamps(tmp_path, times, suffix):
     path = write_clip(tmp_path / f"a{suffix}", traffic(25), times)
     found = [(frame.number, frame.time) for frame in read_frames(path)]
     assert found == [(number, round(float(time), 6)) for number, time in enumerate(times)]

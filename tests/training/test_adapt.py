@@ -128,7 +128,7 @@ def test_a_moved_model_finds_its_base_and_refuses_any_other(owl, labels, tmp_pat
     assert open_model(second / "out").load_network().options.method == "dronefine"
 
 
-def test_an_open_model_still_takes_other_words_and_says_what_it_forgot(
+def test_case_6_an_open_model_still_takes_other_words_and_says_what_it_forgot(
     owl, labels, tmp_path, capsys
 ):
     old = labels.with_name("third.json")
