@@ -30,11 +30,11 @@ class Scan:
     ) -> None:
         card = model.card
         self.model, self.engine, self.groups, self._settings = model, engine, groups, settings
-        self.finest = finest_for(self.query.sought, model.card.sight.finest)
         self.thresholds = label_thresholds(labels, settings.threshold, card.threshold)
         self.nms_iou = card.nms_iou if settings.nms_iou is None else settings.nms_iou
         plan(1, 1, card.sight, settings)  # Refuses wrong settings before any work is done.
         self.query = Query(model, groups, settings.multi_label)
+        self.finest = finest_for(self.query.sought, model.card.sight.finest)
         self.rivals = self.query.rivals
 
     def run(
