@@ -177,3 +177,16 @@ def test_positions_are_not_rewritten_under_a_running_job(tmp_path):
             locate_run(out)
 
     assert detect_files(photo, "car", out, model=Rectangles(meddle)).counts == {"car": 1}
+
+
+def test_a_job_goes_on_with_or_without_bfloat16(tmp_path):
+    detector, out = Rectangles(), tmp_path / "out"
+    for number, engine in enumerate(["openvino float32", "openvino bfloat16"]):
+        detector.name = engine
+        write_photo(tmp_path / f"card/{number}.jpg")
+        detect_files(tmp_path / "card", "car", out, model=detector)
+    assert detector.calls == len(read_output(out)) == 2
+    assert "float32" in (out / "run.json").read_text()
+    detector.name = "openvino int8"
+    with pytest.raises(UsageError, match="other models"):
+        detect_files(tmp_path / "card", "car", out, model=detector)

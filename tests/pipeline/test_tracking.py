@@ -72,7 +72,7 @@ def test_noisy_traffic_with_missed_boxes_is_counted_exactly(seed):
     assert len(owners) == len(tracker.ids()) == 25
 
 
-def test_tracks_that_have_ended_leave_nothing_behind():
+def test_case_23_tracks_that_have_ended_leave_nothing_behind():
     tracker, sizes = Tracker(), []
     for number in range(1200):
         tracker.update(at((100 * (number // 5), 0)), number / 30, None)

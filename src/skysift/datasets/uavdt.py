@@ -55,7 +55,8 @@ def read_frames(
     table = read_table(file, BOX_COLUMNS + more, least=least, most=10)
     frames = table.values[:, 0]
     table.require(
-        (frames >= 1) & (frames <= _LAST_FRAME) & (frames % 1 == 0), "frames are counted from 1"
+        (frames >= 1) & (frames <= _LAST_FRAME) & (frames % 1 == 0),
+        f"frames are counted from 1 to {_LAST_FRAME:,}",
     )
     table.require(table.values[:, 4:6].min(axis=1) >= 0, "a size cannot be negative")
     order = np.argsort(frames, kind="stable")

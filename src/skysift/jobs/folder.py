@@ -50,6 +50,8 @@ def claim(
     with holding(folder):
         job = json.loads(json.dumps({"format_version": FORMAT_VERSION, **job}))
         recorded = _read_record(folder)
+        if not overwrite and _in_float(recorded) == _in_float(job) != []:
+            job["models"] = recorded["models"]  # Review decisions know the job by these.
         if recorded and (overwrite or _can_replace(folder, recorded, job)):
             _clear(folder, _OUTPUTS if overwrite else [JOURNAL])
             recorded = {}
@@ -101,6 +103,14 @@ def _read_record(folder: Path) -> dict[str, Any]:
         return read_run(folder, "format_version", "sources")
     except UsageError:
         raise _foreign(folder, "run.json") from None
+
+
+def _in_float(job: dict[str, Any]) -> list[dict[str, Any]]:
+    """Its models, but for bfloat16, which one processor has and the next does not."""
+    return [
+        model | {"engine": str(model.get("engine")).replace("bfloat16", "float32")}
+        for model in job.get("models", ())
+    ]
 
 
 def _can_replace(folder: Path, recorded: dict[str, Any], job: dict[str, Any]) -> bool:

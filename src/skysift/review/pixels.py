@@ -49,7 +49,7 @@ class Pixels:
         longest = _LONGEST["block" if "window" in sheet.line else "photo"]
         return _jpeg(self._read(sheet, window, size * min(longest / size.max(), 1)))
 
-    def for_model(self, picture: int) -> np.ndarray:
+    def for_model(self, picture: int, needed: float | None = None) -> np.ndarray:
         """At the scale at which `detect` searches, which for a map is not its own."""
         sheet, window = self._sheet(picture), self._run.pictures[picture].window
         size = np.subtract(window[2:], window[:2])
@@ -57,7 +57,8 @@ class Pixels:
             from skysift.pipeline.blocks import working_scale
 
             with self._open_map(sheet) as raster:
-                size = size * working_scale(raster.resolution(), self._run.reading.resolution)
+                wanted = self._run.reading.resolution
+                size = size * working_scale(raster.resolution(), wanted, needed)
         return self._read(sheet, window, size)
 
     def _crop(self, picture: int, box: tuple[float, ...]) -> bytes:

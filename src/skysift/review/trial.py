@@ -34,10 +34,10 @@ class Trials:
     def run(
         self, review: Review, picture: int, words: Vocabulary, view: Filter, progress: Progress
     ) -> dict[str, Any]:
-        progress("Reading the picture", 0, None)
-        pixels = Pixels(review.run).for_model(picture)
         progress("Preparing the model", 0, None)
         search = self._detector.search(words.prompts)
+        progress("Reading the picture", 0, None)
+        pixels = Pixels(review.run).for_model(picture, search.finest)
         progress("Searching", 0, None)
         found = search.run(pixels, lambda done, total: progress("Searching", done, total))
         window = np.array(review.run.pictures[picture].window)

@@ -74,7 +74,7 @@ def export_text_encoder(name: str, graph: Path, tokenizer_file: Path) -> int:
     tokenizer, encoder, limit = load_encoder(name)
     inputs = {"ids": tokenizer("a car .", return_tensors="pt").input_ids}
     _trace(_TextGraph(encoder.cpu()), inputs, ["embedding"], {"ids": {1: "tokens"}}, graph)
-    tokenizer.backend_tokenizer.save(str(tokenizer_file))
+    tokenizer_file.write_bytes(tokenizer.backend_tokenizer.to_str().encode())
     return min(limit, getattr(encoder, "most_tokens", limit))
 
 
