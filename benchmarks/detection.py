@@ -24,6 +24,7 @@ from skysift.graphs import compile_graph, core
 from skysift.media.photos import read_photo
 from skysift.models.catalogue import open_model
 from skysift.models.model import Model
+from skysift.runtime.compiled import CompiledEngine
 from skysift.runtime.export import export_graph
 from skysift.runtime.quantise import measure_ranges
 
@@ -76,7 +77,8 @@ def frame(folder: Path) -> None:
     threshold, text = _for_a_hundred(exact), model.embed(NAMES)
     export_graph(model, text, folder / "graph.onnx")
     ranges = measure_ranges(onnx.load(folder / "graph.onnx"), [FRAME], text)
-    rounded = _detector(replace(model, card=replace(model.card, ranges=ranges)), "int8", NAMES)
+    model = replace(model, card=replace(model.card, ranges=ranges))
+    rounded = _detector(model, "int8", NAMES)
     exported = quantised(path, [FRAME], NAMES)
     calls = {
         "Ultralytics, PyTorch": _predictor(path, threshold),
@@ -91,8 +93,10 @@ def frame(folder: Path) -> None:
         cases[f"{name} ({len(boxes)} objects, {again} as in float)"] = call
     bare = core().compile_model(next(exported.glob("*.xml")), "CPU").create_infer_request()
     pixels = np.ascontiguousarray(FRAME[None].transpose(0, 3, 1, 2), np.float32) / 255
-    cases["Its INT8 network alone"] = partial(bare.infer, [pixels], share_inputs=True)
-    show("YOLO-World-S at 736x1280", race(cases, 15))
+    cases["Ultralytics' INT8 network alone"] = partial(bare.infer, [pixels], share_inputs=True)
+    engine, floor = CompiledEngine(model, int8=True), np.log(threshold / (1 - threshold))
+    cases["Skysift's INT8 network alone"] = partial(engine.run, FRAME[None], text, floor)
+    show("YOLO-World-S at 736x1280", race(cases, 25))
 
 
 def prompts(folder: Path) -> None:

@@ -109,6 +109,8 @@ def survey(folder: Path) -> None:
 
 def labelled(folder: Path) -> None:
     """Nine validation images side by side make a picture of 9 MP that has labels."""
+    import torch
+
     import skysift
     from skysift.datasets.read import read_dataset
     from skysift.evaluation.coco import score_coco
@@ -154,7 +156,8 @@ def labelled(folder: Path) -> None:
         found = [skysift.Detections(*find(pixels), val.classes) for pixels in pictures]
         ap = score_coco(replace(val, samples=samples), found, 5000).ap
         cases[f"{name} (AP {ap:.3f})"] = partial(find, pictures[0])
-    show(f"A labelled picture of 9 MP, at threshold {threshold}", race(cases, 3))
+    torch.set_num_threads(CORES)  # Each peer's first prediction leaves it with fewer.
+    show(f"A labelled picture of 9 MP, at threshold {threshold}", race(cases, 5))
 
 
 if __name__ == "__main__":

@@ -89,4 +89,6 @@ class Head(nn.Module):
 
 
 def _by_cell(x: Tensor) -> Tensor:
+    if torch.jit.is_tracing():  # An engine folds this form into the product that follows.
+        return x.flatten(2).transpose(1, 2)
     return x.permute(0, 2, 3, 1).flatten(1, 2)

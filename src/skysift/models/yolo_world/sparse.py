@@ -18,7 +18,7 @@ def sides_at(branch: Iterable[nn.Module], x: Tensor, chosen: Tensor) -> Tensor:
     assert isinstance(first, Conv) and isinstance(second, Conv) and isinstance(last, nn.Conv2d)
     near = F.max_pool2d(chosen[None, None].float(), 3, 1, 1)[0, 0] > 0
     cells, inside = _neighbourhoods(near)
-    hidden = _convolve(first, x.permute(0, 2, 3, 1).flatten(0, 2)[cells] * inside)
+    hidden = _convolve(first, x[0].flatten(1)[:, cells].permute(1, 2, 0) * inside)
     row_of_cell = near.flatten().int().cumsum(0) - 1
     cells, inside = _neighbourhoods(chosen)
     hidden = _convolve(second, hidden[row_of_cell[cells]] * inside)
