@@ -170,6 +170,16 @@ def test_a_box_in_an_ignored_region_is_not_judged_unless_it_is_matched():
     assert logits.grad[0].sign().tolist() == [[-1, 1], [0, 0], [1, 1]]
 
 
+def test_with_overlap_scores_the_best_score_of_a_match_is_its_overlap():
+    truth = torch.tensor([[0.3, 0.3, 0.2, 0.2]])
+    boxes = torch.tensor([[[0.3, 0.3, 0.2, 0.12], [0.8, 0.8, 0.1, 0.1]]], requires_grad=True)
+    chances = torch.tensor([[[0.6, 0.1], [0.1, 0.1]]], requires_grad=True)
+    options = MatchingOptions(scores="overlap")
+    set_loss(boxes, chances.logit(), objects_of(truth, [0]), options)["cls"].backward()
+    assert chances.grad[0, 0, 0] == pytest.approx(0, abs=1e-5)
+    assert (chances.grad.flatten()[1:] > 0).all() and boxes.grad is None
+
+
 def test_background_lists_have_the_papers_sizes():
     assert [len(set(words)) for words in LISTS.values()] == [20, 5, 8, 7, 5, 10, 20]
     assert not set(ALL) & set(LISTS["random-20"])

@@ -4,7 +4,7 @@ Boxes here are centre, width and height, as shares of the picture's sides.
 """
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Literal, Self
 
 import torch
 from pydantic import BaseModel, NonNegativeFloat
@@ -26,6 +26,8 @@ class MatchingOptions(BaseModel, extra="forbid"):
     cls: NonNegativeFloat = 1.0
     l1: NonNegativeFloat = 5.0
     giou: NonNegativeFloat = 2.0
+    scores: Literal["focal", "overlap"] = "focal"
+    """`overlap` is cross-entropy towards each match's GIoU, so that a better box ranks higher."""
 
 
 @dataclass(frozen=True)
@@ -109,7 +111,7 @@ def set_loss(
     pairs: Pairs | None = None,
     present: Tensor | None = None,
 ) -> dict[str, Tensor]:
-    """Focal, L1 and GIoU loss for each matched object.
+    """Class, L1 and GIoU loss for each matched object.
 
     `pairs` replaces the matching, and `present` (batch, queries) is 0 for padding queries.
     """
@@ -121,13 +123,18 @@ def set_loss(
         wanted[pictures, queries] = objects.wanted[chosen]
         judged = _outside_ignored(boxes, objects) if present is None else present.float()
         judged[pictures, queries] = 1
-        on, off = focal(logits)
-        weights = judged[..., None] * objects.counted[:, None]
-        found = boxes[pictures, queries]
+        weights, found = judged[..., None] * objects.counted[:, None], boxes[pictures, queries]
+        overlaps = generalised_iou(found, truth)
+        if options.scores == "overlap":
+            wanted[pictures, queries] *= overlaps.detach().relu()[:, None]
+            each = F.binary_cross_entropy_with_logits(logits, wanted, reduction="none")
+        else:
+            on, off = focal(logits)
+            each = torch.lerp(off, on, wanted)
         terms = {
-            "cls": options.cls * (torch.lerp(off, on, wanted) * weights).sum(),
+            "cls": options.cls * (each * weights).sum(),
             "l1": options.l1 * (found - truth).abs().sum(),
-            "giou": options.giou * (1 - generalised_iou(found, truth)).sum(),
+            "giou": options.giou * (1 - overlaps).sum(),
         }
         return {name: term / max(len(chosen), 1) for name, term in terms.items()}
 
