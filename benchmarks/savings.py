@@ -72,8 +72,11 @@ def halving(folder: Path) -> None:
         samples.append(replace(sample, **larger))
         for own, find in zip(found, (STARTER.detect, without_savings), strict=True):
             own.append(find(path, large.prompts, threshold=0.01, multi_label=True))
-    halved, whole = (score_coco(replace(large, samples=samples), own).ap for own in found)
-    print(f"\nAP of cars, vans, trucks and buses: {halved:.3f} halved, {whole:.3f} whole")
+    halved, whole = (score_coco(replace(large, samples=samples), own) for own in found)
+    print("\nAP of cars, vans, trucks and buses")
+    # At 1.9 cm a car is 95 by 240 px. Smaller ones show that their photo is not really so fine.
+    print(f"  over 96 px: {halved.ap_large:.3f} halved, {whole.ap_large:.3f} whole")
+    print(f"  of any size: {halved.ap:.3f} halved, {whole.ap:.3f} whole")
 
 
 def skipping(folder: Path) -> None:
