@@ -17,5 +17,11 @@ def common(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 def iou(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """Intersection over union, pair by pair. For a matrix, pass `a[:, None]` and `b[None]`."""
-    shared = area(common(first, second))
+    # Axis by axis: NumPy is slow on rows of two.
+    width, height = (
+        np.minimum(first[..., n + 2], second[..., n + 2])
+        - np.maximum(first[..., n], second[..., n])
+        for n in (0, 1)
+    )
+    shared = np.maximum(width, 0) * np.maximum(height, 0)
     return shared / np.maximum(area(first) + area(second) - shared, 1e-12)

@@ -32,7 +32,8 @@ def near_pairs(
     for part, repeats in zip(np.split(rows, breaks), np.split(counts, breaks), strict=True):
         first = np.repeat(part, repeats)
         second = np.arange(len(first)) + np.repeat(part + 1 + repeats - repeats.cumsum(), repeats)
-        meeting = (top[second] < bottom[first]) & (top[first] < bottom[second])
+        below, above = np.repeat(bottom[part], repeats), np.repeat(top[part], repeats)
+        meeting = np.flatnonzero((top.take(second) < below) & (above < bottom.take(second)))
         yield order[first[meeting]], order[second[meeting]]
 
 
@@ -55,10 +56,12 @@ def suppress(
     edges = [np.empty((2, 0), np.intp)]
     find = on_device if on_device and len(boxes) in _ON_DEVICE else near_pairs
     for first, second in find(boxes, groups, limit):
-        overlap = iou(boxes[first], boxes[second])
+        overlap = iou(boxes.take(first, 0), boxes.take(second, 0))
+        over = np.flatnonzero(overlap > limit)
+        first, second = first[over], second[over]
         one, other = classes[first], classes[second]
-        clash = (overlap > limit) & ((one == other) | (rivals[one, other] & (overlap > _RIVAL_IOU)))
-        edges.append(np.sort([first[clash], second[clash]], axis=0))
+        clash = (one == other) | (rivals[one, other] & (overlap[over] > _RIVAL_IOU))
+        edges.append(np.stack([np.minimum(first, second)[clash], np.maximum(first, second)[clash]]))
     better, worse = np.concatenate(edges, axis=1)
 
     # Each round, the boxes that nothing threatens any more remove the boxes that they threaten.
