@@ -92,5 +92,4 @@ def load(
     `auto` takes `starter` for the words that it knows, and an open-vocabulary model for the rest.
     `device` is `auto`, `cpu`, `cuda`, `cuda:N` or `mps`.
     """
-    auto = model == "auto"
-    return Detector(open_model("starter" if auto else model), device, precision, auto=auto)
+    return Detector(open_model(model), device, precision, auto=model == "auto")
